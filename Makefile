@@ -1,0 +1,65 @@
+# make         the program, at build/assay
+# make demo    builds it and runs an example in each dialect
+# make test    builds and runs the test suite
+# make lint    clang-format, clang-tidy, ruff and mypy
+
+BUILD ?= build
+CXXFLAGS ?= -O2
+MAKEFLAGS += -j$(shell getconf _NPROCESSORS_ONLN) --no-builtin-rules
+
+# The same bits everywhere: no fused multiply-add unless a kernel asks for one.
+REQUIRED := -std=c++20 -fopenmp -ffp-contract=off -fno-math-errno -I. -isystem /usr/include/eigen3
+WARNINGS := -Wall -Wextra -Wno-missing-field-initializers $(if $(WERROR),-Werror)
+COMPILE = $(CXX) $(REQUIRED) $(WARNINGS) $(CPPFLAGS) $(CXXFLAGS) -MMD -MP
+LDLIBS := -lfmt -lsleef -lxxhash
+
+sources = $(sort $(shell find $(1) -name '*.cpp'))
+objects = $(patsubst %.cpp,$(BUILD)/%.o,$(call sources,$(1)))
+
+# The vector kernels are compiled once more for each wider instruction set. Those objects come last, so that the linker
+# takes any inline function that they share with the rest from code that every CPU runs.
+ifneq ($(findstring x86_64,$(shell $(CXX) -dumpmachine 2>/dev/null)),)
+WIDER := $(BUILD)/ops/simd/avx2.o $(BUILD)/ops/simd/avx512.o
+endif
+FLAGS_avx2 := -mavx2 -mfma -mf16c
+FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl
+LIBRARY := $(call objects,ir ops io parsers interp golden) $(WIDER)
+
+.PHONY: all demo test lint clean dependencies
+all: $(BUILD)/assay
+
+dependencies:
+	@CXX="$(CXX)" scripts/dependencies.sh
+
+$(BUILD)/assay: $(call objects,cli) $(LIBRARY)
+	$(CXX) $(CXXFLAGS) $(LDFLAGS) -fopenmp $^ $(LDLIBS) -o $@
+
+$(BUILD)/assay-tests: $(call objects,tests) $(LIBRARY)
+	$(CXX) $(CXXFLAGS) $(LDFLAGS) -fopenmp $^ $(LDLIBS) -o $@
+
+# Code that is not hot compiles in half the time at a lower level.
+$(BUILD)/cli/%.o $(BUILD)/tests/%.o: CXXFLAGS += -O0
+$(BUILD)/golden/%.o $(BUILD)/io/%.o $(BUILD)/ops/defs/%.o: CXXFLAGS += -O1
+
+$(BUILD)/%.o: %.cpp | dependencies
+	@mkdir -p $(@D)
+	$(COMPILE) -c $< -o $@
+
+# GCC 12 warns about the undefined lanes in its own AVX-512 headers.
+$(WIDER): $(BUILD)/ops/simd/%.o: ops/simd/instruction_set.cpp | dependencies
+	@mkdir -p $(@D)
+	$(COMPILE) $(FLAGS_$*) -DASSAY_ISA=$* -DEigen=Eigen_$* -Wno-uninitialized -c $< -o $@
+
+demo: $(BUILD)/assay
+	@examples/demo.sh $(BUILD)
+
+test: $(BUILD)/assay $(BUILD)/assay-tests
+	ASSAY=$(abspath $(BUILD)/assay) $(BUILD)/assay-tests
+
+lint:
+	scripts/lint.sh $(REQUIRED)
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -1,0 +1,58 @@
+#include "cli/commands.h"
+
+#include <unistd.h>
+
+#include "cli/terminal.h"
+#include "golden/info.h"
+#include "golden/record.h"
+#include "golden/statistics.h"
+#include "ir/error.h"
+#include "parsers/load.h"
+
+namespace assay::cli {
+namespace {
+
+void print_outputs(const std::vector<Output>& outputs) {
+  const auto label = [](const Output& output) { return printable(output.step.empty() ? output.name : output.step + ": " + output.name); };
+  size_t label_width = 0;
+  size_t type_width = 0;
+  for (const Output& output : outputs) {
+    label_width = std::max(label_width, label(output).size());
+    type_width = std::max(type_width, to_string(output.tensor.type()).size());
+  }
+  for (const Output& output : outputs) {
+    fmt::print("{:<{}}  {:<{}}  {}\n", label(output), label_width, to_string(output.tensor.type()), type_width, summary_of(output.tensor));
+  }
+}
+
+}  // namespace
+
+int run(const Request& request) {
+  Session session(request.run);
+  for (const std::string& choice : session.supply().choices()) note(choice);
+  Recording recording;
+  {
+    ProgressLine line;
+    recording = record(session, request.output, [&](const std::string& step, double fraction) { line.show(step, fraction); });
+  }
+  for (const std::string& glob : recording.unmatched_dumps) note(fmt::format("--dump '{}' matched no variable", glob));
+  if (!request.verbose && !is_terminal(STDOUT_FILENO)) return kDone;
+
+  for (const auto& [kernel, reason] : session.runtime().kernels.on_plain_tier()) {
+    note(fmt::format("{} ran on the plain tier, which is slow: {}", kernel, reason));
+  }
+  if (const size_t count = session.supply().synthesized().size(); count > 0) {
+    fmt::print("synthesized {} tensor{} from seed {}\n", count, count == 1 ? "" : "s", request.run.seed.value_or(0));
+  }
+  print_outputs(recording.outputs);
+  fmt::print("wrote {}{}\n", printable(request.output.string()), recording.dumped > 0 ? fmt::format(", with {} intermediate tensors", recording.dumped) : "");
+  return kDone;
+}
+
+int info(const Request& request) {
+  const Module module = load_module(request.run.model, request.run.links);
+  fmt::print("{}", request.json ? info_json(module) : info_text(module));
+  return kDone;
+}
+
+}  // namespace assay::cli

@@ -1,0 +1,97 @@
+// The command line: options in, exit status out.
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "ir/error.h"
+#include "ops/engine/parallel.h"
+
+namespace assay::cli {
+namespace {
+
+constexpr int kMostRanks = 1024;
+constexpr int kMostThreads = 1024;
+
+// Each occurrence takes one value, so that the model may come after it.
+template <class Item>
+void add_repeatable(CLI::App& command, const std::string& name, std::vector<Item>& items, const std::string& value, const std::string& help) {
+  command.add_option_function<std::vector<std::string>>(name, [&](const auto& given) { items.assign(given.begin(), given.end()); }, help)
+      ->type_name(value)
+      ->allow_extra_args(false);
+}
+
+CLI::Option* add_path(CLI::App& command, const std::string& name, fs::path& path, const std::string& value, const std::string& help) {
+  return command.add_option_function<std::string>(name, [&](const std::string& given) { path = given; }, help)->type_name(value);
+}
+
+void add_model_options(CLI::App& command, RunOptions& options) {
+  add_path(command, "MODEL", options.model, "", "A MIL or TVMScript dump")->required();
+  add_repeatable(command, "--link", options.links, "FILE", "TVMScript that defines what the model calls and lacks");
+}
+
+void add_run_options(CLI::App& command, RunOptions& options) {
+  add_model_options(command, options);
+  command.add_option("--func", options.function, "The function or kernel to run; by default main, or the only one")->type_name("NAME");
+  add_path(command, "--plan", options.plan, "FILE", "Several calls that share state, as JSON");
+  add_path(command, "--inputs", options.inputs, "DIR", "A folder with NAME.npy for each parameter");
+  add_path(command, "--weights", options.weights, "PATH", "The folder that @model_path stands for, or the weight file");
+  add_repeatable(command, "--dim", options.dims, "NAME=INT", "A symbolic dimension or scalar parameter");
+  add_repeatable(command, "--shape", options.shapes, "NAME=SIZES[:DTYPE]", "A type that the text leaves open, as in x=1x64:float16");
+  command.add_option_function<int64_t>("--seed", [&](int64_t seed) { options.seed = seed; }, "Synthesize the inputs and weights that are not supplied");
+  command.add_option("--ranks", options.ranks, "How many devices to simulate")->check(CLI::Range(1, kMostRanks).description(""));
+  command.add_option_function<std::string>("--precision", [&](const std::string& name) { options.precision = name == "f64" ? Precision::F64 : Precision::Declared; },
+                                           "Round as the dump declares, or compute in float64")
+      ->check(CLI::IsMember({"declared", "f64"}));
+  command.add_option_function<int>("--threads", set_thread_count, "How many threads to use; results do not depend on it")
+      ->check(CLI::Range(1, kMostThreads).description(""));
+  command.add_flag_callback("--plain", [&] { options.tiers = tir::Tiers::PlainOnly; }, "Run kernels one statement at a time: slower, with the same bits");
+}
+
+int dispatch(int argc, char** argv) {
+  CLI::App app("A reference interpreter for TVM (Relax, TIR) and Core ML (MIL) dumps.", "assay");
+  app.require_subcommand(1);
+  Request request;
+  int (*chosen)(const Request&) = nullptr;
+  const auto add_command = [&](const char* name, const char* help, const char* example, int (*action)(const Request&)) -> CLI::App& {
+    return *app.add_subcommand(name, help)->footer(std::string("Example:\n  ") + example)->callback([&chosen, action] { chosen = action; });
+  };
+
+  CLI::App& run_command = add_command("run", "Run a dump and write its outputs", "assay run model.mil --seed 1 -o golden", run);
+  add_run_options(run_command, request.run);
+  add_path(run_command, "-o,--output", request.output, "DIR", "The folder to write")->required();
+  add_repeatable(run_command, "--dump", request.run.dumps, "GLOB", "Also write the intermediate tensors whose names match");
+  run_command.add_flag("-v,--verbose", request.verbose, "Print the summary even when not at a terminal");
+
+  CLI::App& info_command = add_command("info", "List a dump's functions, and what it lacks", "assay info model.mil", info);
+  add_model_options(info_command, request.run);
+  info_command.add_flag("--json", request.json, "Print JSON");
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? kDone : kBadInput;
+  }
+  return chosen(request);
+}
+
+int report(const Error& error) {
+  std::fputs(error.render().c_str(), stderr);
+  return error.kind() == Error::Kind::Fault ? kProgramFault : kBadInput;
+}
+
+}  // namespace
+}  // namespace assay::cli
+
+int main(int argc, char** argv) {
+  using assay::Error;
+  try {
+    assay::cli::clean_up_on_signals();
+    return assay::cli::dispatch(argc, argv);
+  } catch (const Error& error) {
+    return assay::cli::report(error);
+  } catch (const std::bad_alloc&) {
+    return assay::cli::report({Error::Kind::BadInput, "out of memory"});
+  } catch (const std::exception& error) {
+    return assay::cli::report({Error::Kind::BadInput, error.what()});
+  }
+}

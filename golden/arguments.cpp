@@ -1,0 +1,164 @@
+#include "golden/arguments.h"
+
+#include <algorithm>
+
+#include "ir/error.h"
+#include "ops/kv_cache.h"
+#include "ops/numeric/rounding.h"
+
+namespace assay {
+namespace {
+
+// Supplied values come first, since they fix the sizes of the rest.
+class Gatherer {
+ public:
+  Gatherer(const Function& function, const ArgumentSources& sources, const Context& context)
+      : function_(function), sources_(sources), supply_(sources.supply), context_(context), symbols_(function.symbols) {}
+
+  std::vector<Value> run() {
+    std::vector<Value> values;
+    std::vector<std::string> names;
+    for (const int id : function_.body.parameters) {
+      const Variable& parameter = function_.variables[id];
+      const auto planned = sources_.step.arguments.find(names.emplace_back(parameter.name));
+      values.push_back(planned != sources_.step.arguments.end() ? from_plan(planned->second, parameter.type) : supplied(parameter.name, parameter.type));
+      symbols_.learn(parameter.type, values.back());
+    }
+    for (const auto& planned : sources_.step.arguments) {
+      if (std::ranges::count(names, planned.first) == 0) {
+        throw bad_input("{} has no parameter `{}`", function_.name, planned.first).note("its parameters are " + listed(names));
+      }
+    }
+    apply_dims();
+    for (size_t i = 0; i < values.size(); ++i) {
+      const Variable& parameter = function_.variables[function_.body.parameters[i]];
+      values[i] = completed(parameter.name, parameter.type, values[i]);
+      if (!advice_.empty() && !first_open_) first_open_ = parameter.span;
+    }
+    if (!advice_.empty()) throw unsized();
+    return values;
+  }
+
+ private:
+  Value from_plan(const PlanArgument& argument, const Type& type) {
+    if (argument.kind == PlanArgument::Kind::Literal) return argument.value;
+    if (argument.kind == PlanArgument::Kind::File) return as_parameter(supply_.read(argument.file, type.dtype), type);
+    if (argument.kind == PlanArgument::Kind::Tuple) {
+      Value::Tuple items;
+      for (const PlanArgument& item : argument.items) items.push_back(from_plan(item, items.size() < type.elements.size() ? type.elements[items.size()] : Type()));
+      return items;
+    }
+    Value value = sources_.earlier_results[argument.step];
+    for (const size_t index : argument.elements) {
+      if (value.get<Unknown>()) break;
+      if (!value.tuple() || index >= value.tuple()->size()) throw bad_input("the plan asks for element {} of {}", index, describe(value));
+      value = Value((*value.tuple())[index]);
+    }
+    return value;
+  }
+
+  // A shape or a scalar may come in a file too.
+  static Value as_parameter(const Tensor& tensor, const Type& type) {
+    if (type.kind == Type::Kind::Scalar && tensor.count() == 1) {
+      const Scalar value = elements_of(tensor)[0];
+      return is_float(tensor.dtype()) ? Value(value.real) : Value(value.integer);
+    }
+    if (type.kind != Type::Kind::Shape || !is_int(tensor.dtype()) || tensor.rank() > 1) return tensor;
+    ShapeValue shape;
+    for (const Scalar size : elements_of(tensor)) shape.sizes.push_back(size.integer);
+    return shape;
+  }
+
+  // None where there is no file.
+  Value supplied(const std::string& name, const Type& type) {
+    if (type.kind == Type::Kind::Tuple) {
+      Value::Tuple elements;
+      for (const Type& element : type.elements) elements.push_back(supplied(fmt::format("{}.{}", name, elements.size()), element));
+      return elements;
+    }
+    if (const Tensor tensor = supply_.find(name, context_.rank, type.dtype)) return as_parameter(tensor, type);
+    const GivenShape* given = supply_.given_shape(name);
+    if (const auto dtype = given && given->dtype ? given->dtype : type.dtype; given && dtype) return missing(name, {*dtype, given->shape});
+    return {};
+  }
+
+  void apply_dims() {
+    for (size_t id = 0; id < function_.symbols.size(); ++id) {
+      const auto given = sources_.dims.find(function_.symbols[id].name);
+      if (given == sources_.dims.end()) continue;
+      const std::optional<Scalar> fixed = symbols_[id];
+      if (fixed && !sources_.step.name.empty()) continue;  // each step of a plan has its own sizes
+      symbols_.set(id, given->second);
+      if (fixed && fixed->integer != symbols_[id].value_or(*fixed).integer) {
+        throw bad_input("--dim {}={} contradicts the inputs, which make it {}", given->first, describe(given->second), fixed->integer);
+      }
+    }
+  }
+
+  Tensor missing(const std::string& name, const TensorType& type) {
+    const auto fallback = function_.default_values.find(name);
+    if (fallback == function_.default_values.end() || supply_.synthesizes()) return supply_.stand_in(name, type, context_);
+    return tensor_of({type.dtype, {}}, {scalar_of(type.dtype, fallback->second)}).broadcast_to(type.shape);
+  }
+
+  Value completed(const std::string& name, const Type& type, const Value& given) {
+    if (given.tuple() && given.tuple()->size() == type.elements.size()) {
+      Value::Tuple elements;
+      for (size_t i = 0; i < type.elements.size(); ++i) {
+        const Value& element = (*given.tuple())[i];
+        elements.push_back(element.is_none() || element.tuple() ? completed(fmt::format("{}.{}", name, i), type.elements[i], element) : element);
+      }
+      return elements;
+    }
+    if (!given.is_none()) return given;
+    if (type.kind == Type::Kind::Any) return new_cache(name);
+    if (const auto number = sources_.dims.find(name); number != sources_.dims.end() && type.kind == Type::Kind::Scalar) return number->second;
+
+    const auto fallback = function_.default_shapes.find(name);
+    const auto sizes = fallback != function_.default_shapes.end() && !type.fixed() ? fallback->second : symbols_.try_sizes(type);
+    if (sizes && type.kind == Type::Kind::Shape) return ShapeValue{*sizes};
+    if (sizes && type.kind == Type::Kind::Scalar) return sizes->front();
+    if (sizes && type.dtype) return missing(name, {*type.dtype, *sizes});
+
+    const std::vector<std::string> open = symbols_.open_symbols(type);
+    for (const std::string& symbol : open) advise(fmt::format("--dim {}=SIZE", symbol));
+    if (open.empty() && type.kind == Type::Kind::Scalar) advise(fmt::format("--dim {}=VALUE", name));
+    if (open.empty() && type.kind != Type::Kind::Scalar) advise(fmt::format("--shape {}=SIZES{}", name, type.dtype ? "" : ":DTYPE"));
+    return {};
+  }
+
+  Value new_cache(const std::string& name) {
+    const auto history = supply_.demand(name, sources_.step.name);
+    const auto cache = context_.is_check ? std::make_shared<KvCache>(history) : std::make_shared<KvCache>();
+    if (!context_.is_check && history->is_read) cache->write(0, supply_.stand_in(history, context_), context_);
+    return std::shared_ptr<Object>(cache);
+  }
+
+  void advise(const std::string& option) {
+    if (std::ranges::count(advice_, option) == 0) advice_.push_back(option);
+  }
+
+  Error unsized() const {
+    std::string options;
+    for (const std::string& option : advice_) options += " " + option;
+    Error error = bad_input("the text does not fix the inputs of {}: add{}", function_.name, options);
+    if (options.find("--shape") != std::string::npos) error.note("a shape is written like 1x4096x8x8:float16");
+    return error.at(first_open_).note("or supply the inputs themselves with --inputs DIR");
+  }
+
+  const Function& function_;
+  const ArgumentSources& sources_;
+  Supply& supply_;
+  const Context& context_;
+  Symbols symbols_;
+  std::vector<std::string> advice_;
+  Span first_open_;
+};
+
+}  // namespace
+
+std::vector<Value> gather_arguments(const Function& function, const ArgumentSources& sources, const Context& context) {
+  return Gatherer(function, sources, context).run();
+}
+
+}  // namespace assay

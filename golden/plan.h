@@ -1,0 +1,31 @@
+// A plan: calls that run in turn and share state.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "io/file.h"
+#include "ir/value.h"
+
+namespace assay {
+
+struct PlanArgument {
+  enum class Kind : uint8_t { Literal, File, Earlier, Tuple };
+
+  Kind kind = Kind::Literal;
+  Value value;                      // Literal: a number or a shape
+  fs::path file;                    // File
+  size_t step = 0;                  // Earlier: the result of this step,
+  std::vector<size_t> elements;     // or this element of it, and so on
+  std::vector<PlanArgument> items;  // Tuple
+};
+
+struct PlanStep {
+  std::string name;
+  std::string function;
+  std::map<std::string, PlanArgument> arguments;
+};
+
+std::vector<PlanStep> read_plan(const fs::path& path);
+
+}  // namespace assay

@@ -1,0 +1,137 @@
+#include "golden/record.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "golden/canonical.h"
+#include "golden/staging.h"
+#include "io/npy.h"
+#include "ir/error.h"
+#include "ops/engine/parallel.h"
+
+namespace assay {
+namespace {
+
+constexpr size_t kLongestStem = 120;
+
+// File names that are safe and distinct on every file system, whatever the tensors are called.
+class FileNames {
+ public:
+  std::string next(const std::string& folder, const TensorKey& key) {
+    std::string stem = key.step.empty() ? "" : key.step + ".";
+    if (!key.path.empty()) stem += key.path + ".";
+    stem += key.name;
+    for (const int64_t iteration : key.iterations) stem += fmt::format(".{}", iteration);
+    stem.resize(std::min(stem.size(), kLongestStem));
+    std::ranges::replace_if(stem, [](char c) { return !is_plain(c); }, '_');
+    if (stem.starts_with('.')) stem[0] = '_';
+    stem = key.rank ? fmt::format("{}/rank{}/{}", folder, *key.rank, stem) : folder + "/" + stem;
+    std::string folded = stem;
+    std::ranges::transform(folded, folded.begin(), [](char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c | 32) : c; });
+    const int earlier = uses_[folded]++;
+    return earlier == 0 ? stem + ".npy" : fmt::format("{}~{}.npy", stem, earlier);
+  }
+
+ private:
+  static bool is_plain(char c) { return (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z') || c == '_' || c == '.' || c == '-'; }
+
+  std::map<std::string, int> uses_;
+};
+
+class Recorder final : public StepObserver {
+ public:
+  Recorder(const RunOptions& options, fs::path folder, const Progress& progress) : options_(options), folder_(std::move(folder)), progress_(progress) {
+    for (const std::string& glob : options.dumps) {
+      glob.find_first_of("*?[") == std::string::npos ? void(names_.insert(glob)) : wildcards_.push_back(glob);
+    }
+  }
+
+  void begin_step(const PlanStep& step, size_t /*number*/, size_t /*count*/) override { step_ = step.name; }
+
+  void progress(size_t done, size_t total) override {
+    if (progress_) progress_(step_, static_cast<double>(done) / static_cast<double>(std::max<size_t>(total, 1)));
+  }
+
+  bool wants(const Site& site) override {
+    if (names_.contains(site.name())) return matched_.insert(site.name()), true;
+    bool wanted = false;
+    for (const std::string& glob : wildcards_) {
+      if (site.names_parameter || fnmatch(glob.c_str(), site.name().c_str(), 0) != 0) continue;
+      matched_.insert(glob);
+      wanted = true;
+    }
+    return wanted;
+  }
+
+  void observe(const Site& site, Value& value) override {
+    for_each_tensor(value, site.name(), [&](const std::string& name, const Tensor& tensor) {
+      if (is_placeholder(tensor)) throw bad_input("`{}` cannot be dumped, since nothing supplies it", name);
+      const std::optional<int> rank = options_.ranks > 1 ? std::optional(site.rank) : std::nullopt;
+      TensorEntry& entry = tensors.emplace_back(describe("tensors", {name, step_, rank, site.path, site.iterations}, tensor));
+      write(entry, prepared(tensor, entry.type.dtype));
+    });
+  }
+
+  std::vector<TensorEntry> write_outputs(const std::vector<Output>& outputs) {
+    std::vector<TensorEntry> entries;
+    std::vector<Tensor> ready;
+    double elements = 0;
+    for (const Output& output : outputs) {
+      entries.push_back(describe("outputs", {output.name, output.step}, output.tensor));
+      ready.push_back(prepared(output.tensor, entries.back().type.dtype));
+      elements += static_cast<double>(output.tensor.count());
+    }
+    parallel_for(std::ssize(entries), elements, [&](int64_t first, int64_t last) {
+      for (int64_t i = first; i < last; ++i) write(entries[i], ready[i]);
+    });
+    return entries;
+  }
+
+  std::vector<std::string> unmatched() const {
+    std::vector<std::string> globs = options_.dumps;
+    std::erase_if(globs, [&](const std::string& glob) { return matched_.contains(glob); });
+    return globs;
+  }
+
+  std::vector<TensorEntry> tensors;
+
+ private:
+  TensorEntry describe(const std::string& list, const TensorKey& key, const Tensor& tensor) {
+    TensorEntry entry{.key = key,
+                      .type = {numpy_dtype(held_as(tensor.dtype(), options_.precision)), tensor.shape()},
+                      .declared = tensor.dtype(),
+                      .file = file_names_.next(list, key)};
+    fs::create_directories((folder_ / entry.file).parent_path());
+    return entry;
+  }
+
+  void write(TensorEntry& entry, const Tensor& tensor) const {
+    FileWriter file(folder_ / entry.file);
+    file.append(npy_header(entry.type));
+    entry.hash = hash_elements(tensor, &file);
+  }
+
+  const RunOptions& options_;
+  fs::path folder_;
+  const Progress& progress_;
+  std::set<std::string> names_;
+  std::vector<std::string> wildcards_;
+  std::set<std::string> matched_;
+  std::string step_;
+  FileNames file_names_;
+};
+
+}  // namespace
+
+Recording record(Session& session, const fs::path& folder, const Progress& progress) {
+  StagedFolder staged(folder, require_only_a_result);
+  Recorder recorder(session.options(), staged.path(), progress);
+  std::vector<Output> outputs = session.run(recorder);
+  const Manifest manifest{session.options(), session.supply().synthesized(), recorder.write_outputs(outputs), recorder.tensors};
+  write_manifest(manifest, staged.path(), staged.target());
+  staged.publish();
+  return {std::move(outputs), manifest.tensors.size(), recorder.unmatched()};
+}
+
+}  // namespace assay

@@ -1,0 +1,19 @@
+// Runs a session and writes its golden folder.
+#pragma once
+
+#include "golden/manifest.h"
+
+namespace assay {
+
+// Told how far a run has come, as a fraction of its statements.
+using Progress = std::function<void(const std::string& step, double fraction)>;
+
+struct Recording {
+  std::vector<Output> outputs;
+  size_t dumped = 0;
+  std::vector<std::string> unmatched_dumps;
+};
+
+Recording record(Session& session, const fs::path& folder, const Progress& progress = {});
+
+}  // namespace assay

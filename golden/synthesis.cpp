@@ -1,0 +1,101 @@
+#include "golden/synthesis.h"
+
+#include <xxhash.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "ir/error.h"
+#include "ops/engine/lanes.h"
+#include "ops/numeric/rounding.h"
+#include "ops/simd/kernels.h"
+
+namespace assay {
+namespace {
+
+using Distribution = Recipe::Distribution;
+
+// The stream is a sequence of random bytes. Each element takes the next `width_` of them.
+class Synthetic final : public Generator {
+ public:
+  Synthetic(const Recipe& recipe, DType dtype)
+      : recipe_(recipe), dtype_(dtype), bytes_(bytes_for(unpacked(dtype), 1)),
+        width_(recipe.distribution == Distribution::Uniform ? 2 : recipe.distribution == Distribution::Integers ? 4 : bytes_),
+        key_(XXH3_64bits_withSeed(recipe.stream.data(), recipe.stream.size(), recipe.seed)) {}
+
+  void generate(int64_t first, int64_t count, void* out) const override {
+    auto* to = static_cast<std::byte*>(out);
+    const int64_t per_epoch = (int64_t{4} << 32) / width_;  // after which the 32-bit counter wraps and the key changes
+    for (const int64_t end = first + count; first < end; first += count, to += count * bytes_) {
+      count = std::min({end - first, kChunk, per_epoch - first % per_epoch});
+      alignas(64) uint32_t words[2 * kChunk + 2 * kStripPadding];
+      const int64_t byte = first * width_;
+      simd().random_words(key_ + (byte >> 34) * 0x9E3779B97F4A7C15, static_cast<uint32_t>(byte / 4), words, ceil_div(byte % 4 + count * width_, 4));
+      shape(reinterpret_cast<const std::byte*>(words) + byte % 4, count, to);
+    }
+  }
+
+ private:
+  static constexpr int64_t kChunk = 1024;
+
+  void shape(const std::byte* random, int64_t count, std::byte* out) const {
+    if (recipe_.distribution == Distribution::Uniform) {
+      alignas(64) float values[kChunk];
+      const auto step = static_cast<float>(recipe_.spread / 32768);
+      simd().scale_shorts(random, step, static_cast<float>(recipe_.centre) + step / 2, values, count);
+      return store_lanes(dtype_, out, 1, count, Lane::Float, values);
+    }
+    if (recipe_.distribution == Distribution::Bits && !is_packed(dtype_) && dtype_ != DType::Bool) {
+      std::memcpy(out, random, count * bytes_);
+      return;
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t value = recipe_.distribution == Distribution::Bits
+                                ? std::to_integer<int64_t>(random[i])
+                                : load_element(DType::U32, random, i).integer * static_cast<int64_t>(recipe_.spread) >> 32;
+      store_element(unpacked(dtype_), out, i, Scalar::of_integer(wrap_to(dtype_, value)));
+    }
+  }
+
+  Recipe recipe_;
+  DType dtype_;
+  int64_t bytes_;
+  int64_t width_;
+  uint64_t key_;
+};
+
+// Integers that index nothing are most often positions or counts.
+constexpr double kSmallIntegers = 16;
+
+}  // namespace
+
+Recipe recipe_for(const Demand& demand, int64_t seed, int rank) {
+  const DType dtype = demand.type.dtype;
+  const Use& use = demand.use;
+  Recipe recipe{.seed = seed, .stream = demand.differs_by_rank ? fmt::format("rank{}/{}", rank, demand.name) : demand.name};
+  if (!is_float(dtype)) {
+    const bool is_index = use.kind == Use::Kind::Index;
+    if (!is_index && (use.kind == Use::Kind::Bits || bits_of(dtype) <= 8)) {
+      recipe.distribution = Distribution::Bits;
+    } else {
+      recipe.distribution = Distribution::Integers;
+      recipe.spread = std::min({is_index ? use.amount : kSmallIntegers, as_double(dtype, highest_value(dtype)) + 1, 0x1p31});
+    }
+    return recipe;
+  }
+  const double unit_spread = std::sqrt(3.0);  // gives a variance of 1
+  switch (use.kind) {
+    case Use::Kind::Addend: recipe.spread = 0.125; break;
+    case Use::Kind::Multiplier: std::tie(recipe.centre, recipe.spread) = std::pair(1, 0.25); break;
+    case Use::Kind::Positive: std::tie(recipe.centre, recipe.spread) = std::pair(1, 0.5); break;
+    case Use::Kind::Weight: recipe.spread = unit_spread / std::sqrt(std::max(use.amount, 1.0)); break;
+    default: recipe.spread = unit_spread;
+  }
+  return recipe;
+}
+
+Tensor synthesize(const Recipe& recipe, const TensorType& type) {
+  return {type, std::make_shared<Storage>(unpacked(type.dtype), element_count(type.shape), std::make_shared<Synthetic>(recipe, type.dtype))};
+}
+
+}  // namespace assay

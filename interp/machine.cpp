@@ -1,0 +1,415 @@
+#include "interp/machine.h"
+
+#include <algorithm>
+
+#include "ir/error.h"
+
+namespace assay {
+namespace {
+
+constexpr size_t kDeepestCalls = 1000;
+// In a check, results up to this size are kept computable, since shapes may depend on them.
+constexpr int64_t kLargestFolded = 256;
+
+bool is_unknown(const Value& value) {
+  return value.get<Unknown>() || (value.tuple() && std::ranges::any_of(*value.tuple(), is_unknown));
+}
+
+template <class Change>
+Value map_tensors(const Value& value, const Change& change) {
+  if (const auto* tensor = value.get<Tensor>()) return change(*tensor);
+  if (!value.tuple()) return value;
+  Value::Tuple elements;
+  for (const Value& element : *value.tuple()) elements.push_back(map_tensors(element, change));
+  return elements;
+}
+
+// What a check keeps of an op's result: its type, and which missing tensors' values it carries.
+Value abstracted(const Value& result, Call& call) {
+  const bool carries = (call.node().op->traits & Op::kCarries) != 0;
+  bool is_foldable = true;
+  Demands origins;
+  for (const Value& operand : call.values()) {
+    for_each_tensor(operand, [&](const Tensor& tensor) {
+      is_foldable &= !is_placeholder(tensor) && tensor.count() <= kLargestFolded;
+      for (const auto& origin : origins_of(tensor)) {
+        if (std::ranges::count(origins, origin) == 0) origins.push_back(origin);
+      }
+    });
+  }
+  return map_tensors(result, [&](const Tensor& tensor) {
+    if (is_placeholder(tensor) || tensor.storage().data() || (is_foldable && tensor.count() <= kLargestFolded)) return tensor;
+    Demands kept = origins;
+    std::erase_if(kept, [&](const auto& origin) {
+      return is_float(origin->type.dtype) ? !carries || !is_float(tensor.dtype()) : !is_int(tensor.dtype());
+    });
+    return placeholder(tensor.type(), std::move(kept));
+  });
+}
+
+Value packed(std::vector<Value> values) { return values.size() == 1 ? std::move(values[0]) : Value(std::move(values)); }
+
+}  // namespace
+
+// Adds the place in the graph to any error. A fault that made-up integers caused is not the program's.
+template <class Action>
+void Machine::explaining_errors(const Action& action) {
+  try {
+    action();
+  } catch (Error& error) {
+    const Node* blamed = nullptr;
+    for (auto outer = activations_.rbegin(); outer != activations_.rend(); ++outer) {
+      if (outer->iteration >= 0) error.note(fmt::format("in iteration {} of the loop", outer->iteration));
+      if (outer->next == outer->region->nodes.size()) continue;
+      const Node& node = outer->region->nodes[outer->next];
+      error.at(node.span);
+      if (!blamed) blamed = &node;
+      if (node.kind == Node::Kind::Call && node.span && (blamed != &node || error.kind() == Error::Kind::Fault)) {
+        const Location call = locate(node.span);
+        error.note(fmt::format("{} is called at {}:{}", node.callee, call.file, call.line));
+      }
+    }
+    if (!frames_.empty()) error.at(frame().function.span);
+    if (context_.ranks > 1) error.note(fmt::format("on rank {}", context_.rank));
+    const auto synthetic = runtime_.synthetic_integers.find(blamed);
+    if (error.is_caused_by_data() && synthetic != runtime_.synthetic_integers.end()) {
+      for (const auto& origin : synthetic->second) {
+        if (origin->use.kind == Use::Kind::Bits) continue;
+        error.reclassify(Error::Kind::BadInput);
+        error.note(fmt::format("the values of `{0}` were synthesized, and may be the cause: supply {0}.npy with --inputs", origin->name));
+      }
+    }
+    throw;
+  }
+}
+
+void Machine::start(const Function& function, std::vector<Value> arguments, const Dims& dims) {
+  explaining_errors([&] { enter_function(function, std::move(arguments), dims, ""); });
+}
+
+void Machine::run() {
+  explaining_errors([&] {
+    while (!activations_.empty() && !waiting_) {
+      const Activation& top = activations_.back();
+      if (activations_.size() == 1) observer_.progress(top.next, top.region->nodes.size());
+      top.next < top.region->nodes.size() ? execute(current()) : leave_region();
+    }
+  });
+}
+
+const Tensor& Machine::contribution() const { return waiting_.value().tensor("x"); }
+
+void Machine::resume(const std::vector<Tensor>& contributions) {
+  Call call = std::move(waiting_.value());
+  waiting_.reset();
+  for (size_t i = 0; i < call.values().size(); ++i) {
+    if (call.node().operands[i].name == "x") call.values()[i] = Value::Tuple(contributions.begin(), contributions.end());
+  }
+  explaining_errors([&] { finish_op(std::move(call)); });
+}
+
+Value Machine::evaluate(const Arg& arg) {
+  Value::Tuple items;
+  for (const Arg& item : arg.items) items.push_back(evaluate(item));
+  switch (arg.kind) {
+    case Arg::Kind::Literal: return arg.value;
+    case Arg::Kind::Variable: return frame().variables[arg.id];
+    case Arg::Kind::Constant: return runtime_.constants.get(arg.id, context_);
+    case Arg::Kind::Tuple: return items;
+    case Arg::Kind::Symbolic: {
+      if (context_.is_check && has_unknowns_ && !frame().symbols.try_evaluate(*arg.expr)) return Unknown();
+      const Scalar value = frame().symbols.evaluate(*arg.expr);
+      return is_float(arg.expr->dtype) ? Value(value.real) : Value(value.integer);
+    }
+    case Arg::Kind::Shape: {
+      if (is_unknown(items)) return Unknown();
+      ShapeValue shape;
+      for (const Value& size : items) shape.sizes.push_back(*size.get<int64_t>());
+      return shape;
+    }
+    case Arg::Kind::Item: break;
+  }
+  const auto* tuple = items[0].tuple();
+  if (items[0].get<Unknown>()) return Unknown();
+  if (!tuple || arg.id >= std::ssize(*tuple)) throw bad_input("{} has no element {}", describe(items[0]), arg.id);
+  return (*tuple)[arg.id];
+}
+
+std::vector<Value> Machine::evaluate_operands(const Node& node) {
+  std::vector<Value> values;
+  values.reserve(node.operands.size());
+  for (const Operand& operand : node.operands) values.push_back(evaluate(operand.arg));
+  return values;
+}
+
+void Machine::execute(const Node& node) {
+  switch (node.kind) {
+    case Node::Kind::Bind: return complete(evaluate(node.operands[0].arg));
+    case Node::Kind::Op: return execute_op(node);
+    case Node::Kind::Call: return execute_call(node);
+    case Node::Kind::Branch: {
+      const std::vector<Value> operands = evaluate_operands(node);
+      note_reads(node, operands);
+      // A check that cannot tell goes through both arms; `carried` marks the first of them.
+      const std::optional<bool> truth = truth_of(operands[0]);
+      return enter_region(node.regions[truth.value_or(true) ? 0 : 1], truth ? std::vector<Value>() : std::vector<Value>{Unknown()}, -1);
+    }
+    case Node::Kind::Loop: {
+      Value first = evaluate(node.operands[0].arg);
+      if (context_.is_check) first = map_tensors(first, [](const Tensor& tensor) { return placeholder(tensor.type(), origins_of(tensor)); });
+      return enter_region(node.regions[0], first.tuple() ? *first.tuple() : std::vector{first}, 0);
+    }
+  }
+}
+
+void Machine::execute_op(const Node& node) {
+  if (!node.op) throw bad_input("assay cannot run {}", node.callee);
+  std::vector<Value> values = evaluate_operands(node);
+  if (context_.is_check && std::ranges::any_of(values, is_unknown)) {
+    note_reads(node, values);
+    return complete(as_declared(node));
+  }
+  Call call(node, std::move(values), context_, node.destination ? std::optional(frame().symbols.tensor_type(*node.destination)) : std::nullopt);
+  runtime_.constants.recover(call);
+  if ((node.op->traits & Op::kStateful) == 0) note_reads(node, call.values());
+  if ((node.op->traits & Op::kCollective) == 0) return finish_op(std::move(call));
+
+  if (last_read_) last_read_->differs_by_rank = true;
+  const Tensor& own = call.tensor("x");
+  if (!context_.is_check) own.storage().force();
+  waiting_ = std::move(call);
+}
+
+void Machine::finish_op(Call call) {
+  const Node& node = call.node();
+  Value result;
+  try {
+    result = node.op->run(call);
+    if (context_.is_check) result = abstracted(result, call);
+  } catch (const UnknownValue&) {
+    result = as_declared(node);
+  }
+  if (node.destination) frame().symbols.require(*node.destination, result, "the result of " + node.callee);
+  call.values().clear();
+  complete(std::move(result));
+}
+
+void Machine::execute_call(const Node& node) {
+  std::vector<Value> values = evaluate_operands(node);
+  if (node.destination && values.size() == 1 && values[0].tuple()) values = Value::Tuple(*values[0].tuple());
+  if (const Kernel* kernel = runtime_.module.find_kernel(node.callee)) return complete(call_kernel(node, *kernel, std::move(values)));
+
+  const Function* callee = runtime_.module.find_function(node.callee);
+  if (!callee) throw bad_input("{} is not defined", node.callee);
+  if (node.trailing && values.size() < callee->body.parameters.size()) values.push_back(evaluate(*node.trailing));
+  const std::string& result = node.results.empty() ? node.callee : frame().function.variables[node.results[0]].name;
+  std::string path = (frame().path.empty() ? "" : frame().path + "/") + (result.empty() ? node.callee : result);
+  // The caller's destination may be all that fixes a size, as for a kernel.
+  Dims dims;
+  if (node.destination && !callee->symbols.empty() && node.destination->kind == Type::Kind::Tensor) {
+    Symbols learned(callee->symbols);
+    learned.learn(callee->result_type, as_declared(*node.destination));
+    for (size_t id = 0; id < callee->symbols.size(); ++id) {
+      if (const auto& size = learned[id]) dims[callee->symbols[id].name] = size->integer;
+    }
+  }
+  enter_function(*callee, std::move(values), dims, std::move(path));
+}
+
+Value Machine::call_kernel(const Node& node, const Kernel& kernel, std::vector<Value> values) {
+  if (!node.destination) throw bad_input("the kernel {} must be called through R.call_tir", kernel.name);
+  const Value trailing = node.trailing ? evaluate(*node.trailing) : Value(ShapeValue());
+  for (size_t i = 0; i < values.size() && i < kernel.parameters.size(); ++i) {
+    if (!kernel.parameters[i].is_buffer || !values[i].get<std::shared_ptr<Object>>()) continue;
+    runtime_.constants.settle(values[i], tir::type_of(kernel.buffers[kernel.parameters[i].id]).fixed(), context_);
+  }
+  note_reads(node, values);
+  if (context_.is_check && has_unknowns_ && (is_unknown(values) || is_unknown(trailing) || is_unknown(as_declared(*node.destination)))) {
+    return as_declared(*node.destination);
+  }
+
+  std::vector<tir::KernelArgument> arguments;
+  for (Value& value : values) arguments.push_back({std::move(value)});
+  const bool is_tuple = node.destination->kind == Type::Kind::Tuple;
+  const std::vector<Type> types = is_tuple ? node.destination->elements : std::vector{*node.destination};
+  std::vector<size_t> places;
+  for (size_t i = 0; i < types.size(); ++i) {
+    const int64_t reused = i < node.in_place.size() ? node.in_place[i] : -1;
+    if (reused >= std::ssize(values) || (reused >= 0 && arguments[reused].result)) throw bad_input("operand {} cannot be reused in place", reused);
+    places.push_back(reused < 0 ? arguments.size() : reused);
+    if (reused < 0) arguments.emplace_back();
+    arguments[places.back()].result = frame().symbols.tensor_type(types[i]);
+  }
+  if (!trailing.get<ShapeValue>()) throw bad_input("tir_vars must be a shape, not {}", describe(trailing));
+  for (const int64_t size : trailing.get<ShapeValue>()->sizes) arguments.push_back({size});
+
+  const std::vector<Tensor> by_argument = runtime_.kernels.call(kernel, arguments, context_);
+  Value::Tuple results;
+  for (const size_t place : places) results.emplace_back(by_argument[place]);
+  return is_tuple ? Value(std::move(results)) : results[0];
+}
+
+void Machine::enter_function(const Function& function, std::vector<Value> arguments, const Dims& dims, std::string path) {
+  const std::vector<int>& parameters = function.body.parameters;
+  if (frames_.size() >= kDeepestCalls) throw bad_input("calls are nested past the limit of {}", kDeepestCalls);
+  if (arguments.size() != parameters.size()) {
+    throw bad_input("{} takes {} arguments, but is given {}", function.name, parameters.size(), arguments.size());
+  }
+  Symbols symbols(function.symbols);
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const Type& type = function.variables[parameters[i]].type;
+    runtime_.constants.settle(arguments[i], type.fixed(), context_);
+    symbols.learn(type, arguments[i]);
+  }
+  for (size_t id = 0; id < function.symbols.size(); ++id) {
+    if (const auto given = dims.find(function.symbols[id].name); given != dims.end() && !symbols[id]) symbols.set(id, given->second);
+  }
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const Variable& parameter = function.variables[parameters[i]];
+    try {
+      symbols.require(parameter.type, arguments[i], fmt::format("`{}` of {}", parameter.name, function.name));
+    } catch (Error& error) {
+      throw frames_.empty() ? error.at(parameter.span) : error;
+    }
+  }
+  const Liveness& liveness = runtime_.liveness.try_emplace(&function, function).first->second;
+  frames_.push_back({function, liveness, std::move(symbols), std::vector<Value>(function.variables.size()), std::move(path)});
+  for (size_t i = 0; i < parameters.size(); ++i) frame().variables[parameters[i]] = std::move(arguments[i]);
+  activations_.push_back({.region = &function.body});
+}
+
+void Machine::enter_region(const Region& region, std::vector<Value> carried, int64_t iteration) {
+  if (iteration >= 0 && carried.size() != region.parameters.size()) {
+    throw bad_input("the loop has {} variables, but one of its blocks takes {}", carried.size(), region.parameters.size());
+  }
+  for (size_t i = 0; iteration >= 0 && i < carried.size(); ++i) {
+    const Variable& parameter = frame().function.variables[region.parameters[i]];
+    frame().symbols.require(parameter.type, carried[i], fmt::format("`{}`", parameter.name));
+    frame().variables[region.parameters[i]] = carried[i];
+  }
+  activations_.push_back({.region = &region, .carried = std::move(carried), .iteration = iteration});
+}
+
+void Machine::leave_region() {
+  std::vector<Value> results;
+  for (const Arg& result : activations_.back().region->results) results.push_back(evaluate(result));
+  const Function& function = frame().function;
+  if (activations_.back().region == &function.body) {
+    Value result = packed(std::move(results));
+    frame().symbols.learn(function.result_type, result);
+    frame().symbols.require(function.result_type, result, "the result of " + function.name);
+    activations_.pop_back();
+    frames_.pop_back();
+    if (activations_.empty()) {
+      for_each_tensor(result, [](const Tensor& tensor) {
+        for (const auto& origin : origins_of(tensor)) origin->is_read = true;
+      });
+      result_ = std::move(result);
+      return;
+    }
+    if (const auto& destination = current().destination) frame().symbols.require(*destination, result, "the result of " + function.name);
+    return complete(std::move(result));
+  }
+
+  Activation finished = std::move(activations_.back());
+  activations_.pop_back();
+  const Node& node = current();
+  note_reads(node, results);
+  if (node.kind == Node::Kind::Loop) return continue_loop(node, std::move(finished), std::move(results));
+  if (finished.carried.empty()) return complete(packed(std::move(results)));
+  if (finished.region == node.regions.data()) return enter_region(node.regions[1], {packed(std::move(results))}, -1);
+  const auto* first = finished.carried[0].get<Tensor>();
+  const auto* second = results.size() == 1 ? results[0].get<Tensor>() : nullptr;
+  complete(first && second && first->type() == second->type() ? Value(placeholder(first->type())) : as_declared(node));
+}
+
+// A check goes round once.
+void Machine::continue_loop(const Node& node, Activation finished, std::vector<Value> results) {
+  if (finished.region != node.regions.data()) {
+    return context_.is_check ? complete(as_declared(node)) : enter_region(node.regions[0], std::move(results), finished.iteration + 1);
+  }
+  if (results.size() != 1) throw bad_input("the condition of a loop must be one value");
+  if (context_.is_check || truth_of(results[0]).value_or(false)) return enter_region(node.regions[1], std::move(finished.carried), finished.iteration);
+  complete(packed(std::move(finished.carried)));
+}
+
+std::optional<bool> Machine::truth_of(const Value& condition) const {
+  const auto* tensor = condition.get<Tensor>();
+  if (const auto* integer = condition.get<int64_t>()) return *integer != 0;
+  if (condition.get<Unknown>()) return std::nullopt;
+  if (!tensor || tensor->count() != 1 || is_float(tensor->dtype())) throw bad_input("a condition must be one bool, not {}", describe(condition));
+  if (is_placeholder(*tensor)) return std::nullopt;
+  return elements_of(*tensor)[0].integer != 0;
+}
+
+// Binds the results of the current node, and moves on.
+void Machine::complete(Value value) {
+  const Node& node = current();
+  const auto* tuple = value.tuple();
+  const bool unpacks = node.results.size() > 1 || (node.results.size() == 1 && tuple && node.kind == Node::Kind::Op &&
+                                                   frame().function.variables[node.results[0]].type.kind != Type::Kind::Tuple && node.opset != 0);
+  if (unpacks && !value.get<Unknown>() && (!tuple || tuple->size() != node.results.size())) {
+    throw bad_input("{} results are declared, but there is {}", node.results.size(), describe(value));
+  }
+  for (size_t i = 0; i < node.results.size(); ++i) bind(node.results[i], unpacks && tuple ? (*tuple)[i] : value);
+  for (const int variable : frame().liveness.dying_after(node)) frame().variables[variable] = {};
+  ++activations_.back().next;
+}
+
+void Machine::bind(int id, Value value) {
+  Frame& own = frame();
+  const Variable& variable = own.function.variables[id];
+  if (variable.type.kind != Type::Kind::Any) {
+    if (value.get<std::shared_ptr<Object>>()) runtime_.constants.settle(value, variable.type.fixed(), context_);
+    own.symbols.learn(variable.type, value);
+    own.symbols.require(variable.type, value, variable.name.empty() ? "this" : "`" + variable.name + "`");
+    if (value.get<Unknown>()) value = as_declared(variable.type);
+  }
+  if (!context_.is_check) {
+    Site site{&own.function, &current(), id, context_.rank, own.path, {}, own.liveness.names_parameter(id)};
+    for (const Activation& activation : activations_) {
+      if (activation.iteration >= 0) site.iterations.push_back(activation.iteration);
+    }
+    const bool is_wanted = !variable.name.empty() && observer_.wants(site);
+    const auto* tensor = value.get<Tensor>();
+    const bool can_wait = !is_wanted && tensor && own.liveness.has_one_reader(id) && Term::is_fusable(*tensor);
+    if (!can_wait && !site.names_parameter) for_each_tensor(value, [](const Tensor& each) { each.storage().force(); });
+    if (is_wanted) observer_.observe(site, value);
+  }
+  own.variables[id] = std::move(value);
+}
+
+Value Machine::as_declared(const Type& type) {
+  if (type.kind == Type::Kind::Tuple) {
+    Value::Tuple elements;
+    for (const Type& element : type.elements) elements.push_back(as_declared(element));
+    return elements;
+  }
+  const auto sizes = frame().symbols.try_sizes(type);
+  if (type.kind == Type::Kind::Tensor && type.dtype && sizes) return placeholder({*type.dtype, *sizes});
+  has_unknowns_ = true;
+  return Unknown();
+}
+
+Value Machine::as_declared(const Node& node) {
+  if (node.destination) return as_declared(*node.destination);
+  std::vector<Value> values;
+  for (const int result : node.results) values.push_back(as_declared(frame().function.variables[result].type));
+  return packed(std::move(values));
+}
+
+void Machine::note_reads(const Node& node, const std::vector<Value>& values) {
+  for (size_t i = 0; context_.is_check && i < values.size(); ++i) {
+    for_each_tensor(values[i], [&](const Tensor& tensor) {
+      for (const auto& origin : origins_of(tensor)) {
+        origin->is_read = true;
+        if (read_.insert(origin.get()).second) last_read_ = origin;
+        if (is_float(origin->type.dtype)) continue;
+        Demands& known = runtime_.synthetic_integers[&node];
+        if (std::ranges::count(known, origin) == 0) known.push_back(origin);
+      }
+    });
+  }
+}
+
+}  // namespace assay

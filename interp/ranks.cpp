@@ -1,0 +1,65 @@
+#include "interp/ranks.h"
+
+#include <numeric>
+
+#include "ir/error.h"
+
+namespace assay {
+namespace {
+
+Arrival arrival_of(const Machine& machine) {
+  const Node* node = machine.waiting_at();
+  if (!node) return {"has returned", {}};
+  return {fmt::format("calls {}", node->callee), machine.contribution()};
+}
+
+void require_agreement(const std::vector<Arrival>& arrivals, const Span& span) {
+  const auto doing = [&](size_t rank) {
+    const Arrival& arrival = arrivals[rank];
+    return arrival.tensor ? fmt::format("{} on {}", arrival.place, to_string(arrival.tensor.type())) : arrival.place;
+  };
+  for (size_t rank = 1; rank < arrivals.size(); ++rank) {
+    if (doing(rank) != doing(0)) {
+      throw fault("the ranks disagree on a collective: rank 0 {}, but rank {} {}", doing(0), rank, doing(rank)).at(span);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<int> Cluster::local_ranks() const {
+  std::vector<int> all(ranks_);
+  std::iota(all.begin(), all.end(), 0);
+  return all;
+}
+
+std::vector<Value> run_on_ranks(Runtime& runtime, Cluster& cluster, Context context, Observer& observer, const Function& function,
+                                std::vector<std::vector<Value>> arguments, const Dims& dims) {
+  std::deque<Machine> machines;
+  context.ranks = cluster.ranks();
+  for (const int rank : cluster.local_ranks()) {
+    context.rank = rank;
+    machines.emplace_back(runtime, context, observer);
+    machines.back().start(function, std::move(arguments[machines.size() - 1]), dims);
+  }
+  while (true) {
+    std::vector<Arrival> arrivals;
+    Span span;
+    for (Machine& machine : machines) {
+      machine.run();
+      arrivals.push_back(arrival_of(machine));
+      if (!span && machine.waiting_at()) span = machine.waiting_at()->span;
+    }
+    arrivals = cluster.meet(std::move(arrivals), context);
+    require_agreement(arrivals, span);
+    if (!arrivals[0].tensor) break;
+    std::vector<Tensor> tensors;
+    for (const Arrival& arrival : arrivals) tensors.push_back(arrival.tensor);
+    for (Machine& machine : machines) machine.resume(tensors);
+  }
+  std::vector<Value> results;
+  for (const Machine& machine : machines) results.push_back(machine.result());
+  return results;
+}
+
+}  // namespace assay

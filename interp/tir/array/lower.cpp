@@ -1,0 +1,161 @@
+// Flattens a kernel's loops into stages.
+#include <algorithm>
+#include <set>
+
+#include "interp/tir/array/passes.h"
+
+namespace assay::tir {
+namespace {
+
+class Lowering {
+ public:
+  explicit Lowering(const Launch& launch)
+      : launch_(launch), kernel_(launch.kernel), variables_(kernel_.symbols.size()), leading_(kernel_.buffers.size()) {
+    for (size_t id = 0; id < variables_.size(); ++id) {
+      if (const auto& value = launch.symbols[id]) variables_[id] = make_constant(kernel_.symbols[id].dtype, *value);
+    }
+    for (size_t id = 0; id < kernel_.buffers.size(); ++id) {
+      const Buffer& buffer = kernel_.buffers[id];
+      const Tensor& given = launch.given[id];
+      program_.arrays.push_back({.type = {buffer.dtype, buffer.is_parameter ? launch.shape_of(buffer) : Shape()},
+                                 .stored = given && !launch.is_result[id] ? given.storage().dtype() : buffer.dtype,
+                                 .is_given = static_cast<bool>(given),
+                                 .is_result = launch.is_result[id]});
+    }
+  }
+
+  Program run() && {
+    lower(kernel_.body, {});
+    return std::move(program_);
+  }
+
+ private:
+  NodePtr lower(const Expr& expr) {
+    if (expr.kind == Expr::Kind::Constant) return make_constant(expr.dtype, expr.value);
+    if (expr.kind == Expr::Kind::Variable) return variables_[expr.id];
+    std::vector<NodePtr> args;
+    if (expr.kind == Expr::Kind::Load) {
+      for (const int digit : leading_[expr.id]) args.push_back(make_index(DType::I64, Affine::of(digit)));
+    }
+    for (const ExprPtr& arg : expr.args) args.push_back(lower(*arg));
+    if (expr.kind == Expr::Kind::Load) return make_load(expr.dtype, expr.id, std::move(args));
+    return make_apply(program_.space, expr.op, expr.dtype, std::move(args));
+  }
+
+  int64_t lower_number(const Expr& expr) {
+    const auto value = lower(expr)->constant();
+    if (!value) throw Unproven("a loop or buffer has a size that varies");
+    return value->integer;
+  }
+
+  // A value that the loops compute once, but each stage will compute for itself.
+  NodePtr lower_repeatable(const Expr& expr) {
+    NodePtr node = lower(expr);
+    Bounds none;
+    for_each_load(*node, none, [&](const Node& load, const Bounds&) { must_not_change_.insert(load.array); });
+    if (node->can_fault) throw Unproven("a binding or condition can fault");
+    return node;
+  }
+
+  // `around` has the loops and conditions so far.
+  void lower(const Body& body, const Stage& around) {
+    for (const Stmt& stmt : body) {
+      switch (stmt.kind) {
+        case Stmt::Kind::Block: lower(stmt.body, around); break;
+        case Stmt::Kind::Let: variables_[stmt.id] = lower_repeatable(*stmt.exprs[0]); break;
+        case Stmt::Kind::For: lower_loop(stmt, around); break;
+        case Stmt::Kind::If: lower_branch(stmt, around); break;
+        case Stmt::Kind::Store: lower_store(stmt, around); break;
+        case Stmt::Kind::Allocate: lower_allocation(stmt, around); break;
+        case Stmt::Kind::Assert:
+          if (lower(*stmt.exprs[0])->constant().value_or(Scalar{}).integer == 0) throw Unproven("an assertion may fail");
+          break;
+      }
+    }
+  }
+
+  void lower_loop(const Stmt& stmt, Stage around) {
+    const DType dtype = kernel_.symbols[stmt.id].dtype;
+    Affine counter{lower_number(*stmt.exprs[0])};
+    const int64_t extent = lower_number(*stmt.exprs[1]);
+    if (extent <= 0) return;
+    if (extent > 1) {
+      around.loops.push_back(loop_count_++);
+      around.digits.push_back(program_.space.new_digit(extent, around.loops.back()));
+      counter = counter + Affine::of(around.digits.back());
+    }
+    variables_[stmt.id] = make_index(dtype, counter);
+    lower(stmt.body, around);
+  }
+
+  void lower_branch(const Stmt& stmt, const Stage& around) {
+    const NodePtr condition = lower_repeatable(*stmt.exprs[0]);
+    const size_t stages_before = program_.stages.size();
+    for (const bool truth : {true, false}) {
+      Stage inside = around;
+      if (!add_bounds(*condition, truth, inside.bounds)) {
+        const NodePtr own = truth ? condition : make_apply(program_.space, ScalarOp::BitNot, DType::Bool, {condition});
+        inside.condition = around.condition ? make_apply(program_.space, ScalarOp::Select, DType::Bool, {around.condition, own, make_index(DType::Bool, {})}) : own;
+      }
+      lower(truth ? stmt.body : stmt.otherwise, inside);
+    }
+    // A condition's loads are proven along with the stages under it.
+    Bounds none;
+    if (program_.stages.size() == stages_before) for_each_load(*condition, none, [](const Node&, const Bounds&) { throw Unproven("a condition guards nothing"); });
+  }
+
+  void lower_allocation(const Stmt& stmt, const Stage& around) {
+    Shape& shape = program_.arrays[stmt.id].type.shape;
+    leading_[stmt.id] = around.digits;
+    for (const int digit : around.digits) shape.push_back(program_.space.extent(digit));
+    for (const ExprPtr& size : kernel_.buffers[stmt.id].shape) shape.push_back(lower_number(*size));
+    element_count(shape);
+  }
+
+  void lower_store(const Stmt& stmt, Stage stage) {
+    if (must_not_change_.contains(stmt.id)) throw Unproven("a binding or condition reads what a later store changes");
+    stage.array = stmt.id;
+    for (const int digit : leading_[stmt.id]) stage.indices.push_back(Affine::of(digit));
+    for (const ExprPtr& expr : stmt.exprs) {
+      const NodePtr index = lower(*expr);
+      if (index->kind != Node::Kind::Index) throw Unproven("the index of a store is not affine");
+      stage.indices.push_back(index->form);
+    }
+    stage.value = lower(*stmt.value);
+    stage.substitute(program_.space, {});
+    if (!stage.is_dead()) program_.stages.push_back(std::move(stage));
+  }
+
+  const Launch& launch_;
+  const Kernel& kernel_;
+  Program program_;
+  std::vector<NodePtr> variables_;
+  std::vector<std::vector<int>> leading_;  // by buffer: the digits of the loops that it is allocated in
+  std::set<int> must_not_change_;
+  int loop_count_ = 0;
+};
+
+// A bound that holds only where some digits are 0, as for T.init, takes those digits out of the stage.
+void pin_digits(Program& program, Stage& stage) {
+  for (size_t i = 0; i < stage.bounds.size(); ++i) {
+    const Affine bound = stage.bounds[i];
+    const auto lowers = [](const auto& term) { return term.second < 0; };
+    if (bound.constant != 0 || !program.space.is_linear(bound) || !std::ranges::all_of(bound.terms, lowers)) continue;
+    for (const auto& term : bound.terms) stage.replace_digit(program.space, term.first, {}, {});
+    return pin_digits(program, stage);
+  }
+}
+
+}  // namespace
+
+Program lower(const Launch& launch) {
+  Program program = Lowering(launch).run();
+  for (Stage& stage : program.stages) {
+    while (split_a_digit(program, stage, true)) {
+    }
+  }
+  for (Stage& stage : program.stages) pin_digits(program, stage);
+  return program;
+}
+
+}  // namespace assay::tir

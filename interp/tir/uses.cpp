@@ -1,0 +1,152 @@
+#include "interp/tir/uses.h"
+
+#include <algorithm>
+#include <set>
+
+namespace assay::tir {
+namespace {
+
+bool is(const Expr& expr, ScalarOp op) { return expr.kind == Expr::Kind::Apply && expr.op == op; }
+
+const Expr& without_casts(const Expr& expr) { return is(expr, ScalarOp::Cast) ? without_casts(*expr.args[0]) : expr; }
+
+// Where a value comes from.
+struct Flow {
+  std::set<int> parameters;
+  double field_square = 1;  // the mean square of the integer code that it is decoded from, if it is
+  bool is_copy = true;
+
+  void join(const Flow& other) {
+    parameters.insert(other.parameters.begin(), other.parameters.end());
+    field_square = std::max(field_square, other.field_square);
+    is_copy &= other.is_copy;
+  }
+};
+
+class UseFinder {
+ public:
+  UseFinder(const Kernel& kernel, const Symbols& symbols, const std::vector<Tensor>& given)
+      : kernel_(kernel), symbols_(symbols), given_(given), flows_(given.size()), variables_(kernel.symbols.size()) {
+    for (int id = 0; id < std::ssize(given); ++id) {
+      if (given[id]) flows_[id].parameters = {id};
+    }
+  }
+
+  std::vector<Demands> run() {
+    walk(kernel_.body, 1);
+    for (const Product& product : products_) scale(product);
+    std::vector<Demands> carried(flows_.size());
+    for (size_t id = 0; id < flows_.size(); ++id) {
+      for (const int source : flows_[id].parameters) {
+        const bool integers = !is_float(kernel_.buffers[id].dtype) && !is_float(given_[source].dtype());
+        if (flows_[id].is_copy || integers) std::ranges::copy(origins_of(given_[source]), std::back_inserter(carried[id]));
+      }
+    }
+    return carried;
+  }
+
+ private:
+  struct Product {
+    Flow a, b;
+    double count;  // of products
+    int total;     // the buffer in which their sums end
+  };
+
+  double size_of(const Expr& expr) const { return static_cast<double>(symbols_.try_evaluate(expr).value_or(Scalar::of_integer(1)).integer); }
+
+  double elements_in(int buffer) const {
+    double count = 1;
+    for (const ExprPtr& size : kernel_.buffers[buffer].shape) count *= size_of(*size);
+    return count;
+  }
+
+  void note(const Flow& flow, const Use& use) const {
+    for (const int id : flow.parameters) note_use(given_[id], use);
+  }
+
+  void walk(const Body& body, double turns) {
+    for (const Stmt& stmt : body) {
+      target_ = stmt.kind == Stmt::Kind::Store ? elements_in(stmt.id) : 0;
+      if (stmt.kind == Stmt::Kind::Let) variables_[stmt.id] = flow_of(*stmt.exprs[0]);
+      if (stmt.kind == Stmt::Kind::Store) store(stmt, turns);
+      walk(stmt.body, stmt.kind == Stmt::Kind::For ? turns * size_of(*stmt.exprs[1]) : turns);
+      walk(stmt.otherwise, turns);
+    }
+  }
+
+  void store(const Stmt& stmt, double turns) {
+    note_indices(stmt.id, stmt.exprs);
+    const Expr& value = *stmt.value;
+    if (is(value, ScalarOp::Add) && value.args[0]->kind == Expr::Kind::Load && value.args[0]->id == stmt.id) {
+      const Expr& term = without_casts(*value.args[1]);
+      if (is(term, ScalarOp::Mul)) products_.push_back({flow_of(*term.args[0]), flow_of(*term.args[1]), turns, stmt.id});
+      for (Product& product : products_) {
+        if (term.kind == Expr::Kind::Load && term.id == product.total) product.total = stmt.id;  // partial sums are added up
+      }
+    }
+    flows_[stmt.id].join(flow_of(value));
+  }
+
+  void note_indices(int buffer, const std::vector<ExprPtr>& indices) {
+    for (size_t axis = 0; axis < indices.size(); ++axis) {
+      note(flow_of(*indices[axis]), {Use::Kind::Index, size_of(*kernel_.buffers[buffer].shape[axis])});
+    }
+  }
+
+  Flow flow_of(const Expr& expr) {
+    if (expr.kind == Expr::Kind::Variable) return variables_[expr.id];
+    if (expr.kind == Expr::Kind::Load) {
+      note_indices(expr.id, expr.args);
+      return flows_[expr.id];
+    }
+    Flow flow{.is_copy = expr.kind == Expr::Kind::Constant || expr.op == ScalarOp::Cast || expr.op == ScalarOp::Select};
+    for (size_t i = 0; i < expr.args.size(); ++i) {
+      const Flow operand = flow_of(*expr.args[i]);
+      if (operand.is_copy) note_operand(expr, i, operand);
+      flow.join(operand);
+    }
+    const auto square = [](double values) { return values * values / 12; };
+    if (!flow.parameters.empty() && is(expr, ScalarOp::BitAnd)) flow.field_square = square(size_of(*expr.args[1]) + 1);
+    if (is(expr, ScalarOp::Cast) && flow.is_copy && is_int(expr.args[0]->dtype) && bits_of(expr.args[0]->dtype) == 8) flow.field_square = square(256);
+    return flow;
+  }
+
+  void note_operand(const Expr& expr, size_t position, const Flow& operand) const {
+    const bool broadcasts = std::ranges::all_of(operand.parameters, [&](int id) { return elements_in(id) < target_; });
+    if (is_bitwise(expr.op) && position == 0) note(operand, {Use::Kind::Bits});
+    if ((expr.op == ScalarOp::Add || expr.op == ScalarOp::Sub) && broadcasts) note(operand, {Use::Kind::Addend});
+    if (expr.op == ScalarOp::Mul && broadcasts) note(operand, {Use::Kind::Multiplier});
+    const bool needs_positive = expr.op == ScalarOp::Sqrt || expr.op == ScalarOp::Rsqrt || expr.op == ScalarOp::Log;
+    if (needs_positive || (is_division(expr.op) && position == 1)) note(operand, {Use::Kind::Positive});
+  }
+
+  void scale(const Product& product) const {
+    const double terms = std::max(1.0, product.count / std::max(1.0, elements_in(product.total)));
+    for (const Flow* factor : {&product.a, &product.b}) {
+      if (factor->field_square > 1) return note(*factor, {Use::Kind::Weight, terms * factor->field_square});
+    }
+    const auto only = [&](const Flow& flow) { return flow.is_copy && flow.parameters.size() == 1 ? given_[*flow.parameters.begin()] : Tensor(); };
+    const Tensor a = only(product.a);
+    const Tensor b = only(product.b);
+    if ((a || b) && product.a.parameters != product.b.parameters) note_product(a ? a : b, b ? b : a, terms);
+  }
+
+  const Kernel& kernel_;
+  const Symbols& symbols_;
+  const std::vector<Tensor>& given_;
+  std::vector<Flow> flows_;      // by buffer
+  std::vector<Flow> variables_;  // by symbol
+  std::vector<Product> products_;
+  double target_ = 0;  // elements in the buffer being stored to
+};
+
+}  // namespace
+
+std::vector<Demands> note_uses(const Kernel& kernel, const Symbols& symbols, const std::vector<Tensor>& given) {
+  if (std::ranges::none_of(given, [](const Tensor& tensor) { return tensor && !origins_of(tensor).empty(); })) {
+    return std::vector<Demands>(given.size());
+  }
+  return UseFinder(kernel, symbols, given).run();
+}
+
+}  // namespace assay::tir

@@ -1,0 +1,17 @@
+#include "ir/value.h"
+
+#include "ir/error.h"
+
+namespace assay {
+
+std::string describe(const Value& value) {
+  if (const auto* tensor = value.get<Tensor>()) return to_string(tensor->type());
+  if (const auto* integer = value.get<int64_t>()) return std::to_string(*integer);
+  if (const auto* real = value.get<double>()) return fmt::format("{}", *real);
+  if (const auto* text = value.get<std::string>()) return fmt::format("\"{:.40}\"", *text);
+  if (const auto* shape = value.get<ShapeValue>()) return "shape" + to_string(shape->sizes);
+  if (const auto* tuple = value.tuple()) return fmt::format("a tuple of {}", tuple->size());
+  return value.is_none() ? "nothing" : "an object";
+}
+
+}  // namespace assay

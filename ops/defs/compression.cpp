@@ -1,0 +1,167 @@
+// Ops that expand compressed weights. The result is made a run at a time, when something reads it.
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "ops/defs/families.h"
+#include "ops/numeric/rounding.h"
+#include "ops/simd/kernels.h"
+
+namespace assay {
+namespace {
+
+constexpr std::array kCodeTypes = {DType::U1, DType::U2, DType::U3, DType::U4, DType::U6, DType::U8};
+
+// Element p of the result is tables[the group of p][codes[p]].
+class Palette final : public Generator {
+ public:
+  // `codes` holds one code in each element, or, if `packed_bits` is not 0, is bytes with codes of that many bits.
+  Palette(Tensor codes, int packed_bits, Tensor tables, Shape shape, Shape groups)
+      : codes_(std::move(codes)), packed_bits_(packed_bits), tables_(std::move(tables)), shape_(std::move(shape)),
+        groups_(std::move(groups)), entries_(tables_.count() / element_count(groups_)) {
+    while (!groups_.empty() && groups_.back() == 1) groups_.pop_back();
+    const auto grouped = static_cast<int64_t>(groups_.size());
+    run_ = element_count(Shape(shape_.begin() + grouped, shape_.end()));
+    if (grouped > 0) run_ *= shape_[grouped - 1] / groups_.back();
+  }
+
+  void prepare() override {
+    tables_ = dense(tables_);
+    codes_.storage().force();
+    if (!codes_.is_row_major() || codes_.offset() != 0) codes_ = copied(codes_, Precision::Declared);
+    if (is_packed(codes_.storage().dtype())) packed_bits_ = bits_of(codes_.storage().dtype());
+  }
+
+  void generate(int64_t first, int64_t count, void* out) const override {
+    const int64_t bytes = bytes_for(tables_.storage().dtype(), 1);
+    auto* to = static_cast<std::byte*>(out);
+    for (const int64_t end = first + count; first < end; first += count, to += count * bytes) {
+      count = std::min({end - first, kChunk, run_ - first % run_});
+      alignas(64) uint8_t scratch[kChunk + 16];
+      const uint8_t* codes = read_codes(first, count, scratch);
+      const std::byte* table = tables_.data<std::byte>() + table_of(first) * entries_ * bytes;
+      if (bytes == 2) {
+        simd().look_up_shorts(reinterpret_cast<const uint16_t*>(table), static_cast<int>(entries_), codes,
+                              reinterpret_cast<uint16_t*>(to), count);
+      } else {
+        (bytes == 1 ? look_up<1> : bytes == 4 ? look_up<4> : look_up<8>)(table, codes, to, count);
+      }
+    }
+  }
+
+ private:
+  static constexpr int64_t kChunk = 1024;
+
+  template <size_t kBytes>
+  static void look_up(const std::byte* table, const uint8_t* codes, std::byte* out, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) std::memcpy(out + i * kBytes, table + codes[i] * kBytes, kBytes);
+  }
+
+  int64_t table_of(int64_t position) const {
+    if (groups_.size() <= 1) return position / run_;
+    int64_t table = position / run_ % groups_.back();
+    int64_t weight = groups_.back();
+    position /= run_ * groups_.back();
+    for (size_t axis = groups_.size() - 1; axis-- > 0; weight *= groups_[axis]) {
+      table += position % shape_[axis] / (shape_[axis] / groups_[axis]) * weight;
+      position /= shape_[axis];
+    }
+    return table;
+  }
+
+  const uint8_t* read_codes(int64_t first, int64_t count, uint8_t* scratch) const {
+    const Storage& storage = codes_.storage();
+    if (packed_bits_ == 0 || packed_bits_ == 8) return reinterpret_cast<const uint8_t*>(storage.read(first, count, scratch));
+    // Eight codes fill whole bytes. The storage may end inside the last such group.
+    const int64_t groups = ceil_div(first % 8 + count, 8);
+    const int64_t start = first / 8 * packed_bits_;
+    const int64_t present = std::min(groups * packed_bits_, bytes_for(storage.dtype(), storage.count()) - start);
+    alignas(64) std::byte bytes[kChunk + 16];
+    const std::byte* packed = storage.generator() ? storage.read(start, present, bytes) : storage.data() + start;
+    if (present < groups * packed_bits_) {
+      std::memmove(bytes, packed, present);
+      std::memset(bytes + present, 0, 8);
+      packed = bytes;
+    }
+    simd().unpack_codes(reinterpret_cast<const uint8_t*>(packed), packed_bits_, groups, scratch);
+    return scratch + first % 8;
+  }
+
+  Tensor codes_;
+  int packed_bits_;
+  Tensor tables_;
+  Shape shape_;
+  Shape groups_;  // without trailing ones
+  int64_t entries_;
+  int64_t run_;  // elements in a row that share a table
+};
+
+Tensor expand(const Tensor& codes, int packed_bits, const Tensor& tables, const Shape& shape, const Shape& groups) {
+  auto palette = std::make_shared<Palette>(codes, packed_bits, tables, shape, groups);
+  return {{tables.dtype(), shape}, std::make_shared<Storage>(unpacked(tables.storage().dtype()), element_count(shape), palette)};
+}
+
+// ios16: one table, and codes packed into a flat array of bytes.
+Tensor expand_packed(const Tensor& bytes, const Tensor& table, const Shape& shape) {
+  const int bits = std::countr_zero(static_cast<uint64_t>(table.count()));
+  if (table.rank() != 1 || table.count() != int64_t{1} << (bits % 9) || bits == 0 || bits == 5 || bits == 7) {
+    throw bad_input("`lut` must be a list of 2, 4, 16, 64 or 256 values, not {}", to_string(table.type()));
+  }
+  const TensorType wanted = {DType::U8, {ceil_div(element_count(shape) * bits, 8)}};
+  if (bytes.type() != wanted) {
+    throw bad_input("{}-bit codes for {} take {}, but `indices` is {}", bits, to_string(shape), to_string(wanted), to_string(bytes.type()));
+  }
+  return expand(bytes, bits, table, shape, {});
+}
+
+// ios18: `tables` is [groups on each axis..., entries, vector size].
+Tensor expand_grouped(const Call& call, const Tensor& codes, const Tensor& tables) {
+  const size_t rank = codes.rank();
+  bool fits = std::ranges::count(kCodeTypes, codes.dtype()) > 0 && tables.rank() == rank + 2 &&
+              tables.size(-2) == int64_t{1} << bits_of(codes.dtype()) && tables.count() > 0;
+  for (size_t axis = 0; fits && axis < rank; ++axis) fits = codes.shape()[axis] % tables.shape()[axis] == 0;
+  if (!fits) throw bad_input("`lut` {} does not fit `indices` {}", to_string(tables.type()), to_string(codes.type()));
+
+  const Shape groups(tables.shape().begin(), tables.shape().end() - 2);
+  const int64_t components = tables.size(-1);
+  if (components == 1) return expand(codes, 0, tables, codes.shape(), groups);
+  std::vector<Tensor> parts;
+  for (int64_t i = 0; i < components; ++i) parts.push_back(expand(codes, 0, tables.sliced(rank + 1, i, 1), codes.shape(), groups));
+  return concatenate(parts, normalize_axis(call.integer("vector_axis"), rank), true, call.precision());
+}
+
+Value lut_to_dense(const Call& call) {
+  const Tensor& codes = call.tensor("indices");
+  const Tensor& tables = call.tensor("lut");
+  return call.has("shape") ? expand_packed(codes, tables, call.integers("shape")) : expand_grouped(call, codes, tables);
+}
+
+// In the ios16 form, the size of the indices gives the width of a code, and that gives the size of the table.
+std::vector<TensorType> lut_types(const Call& call, std::string_view name, const Clue& clue) {
+  if (!call.has("shape")) return {};
+  const int64_t count = element_count(call.integers("shape"));
+  std::vector<TensorType> types;
+  for (const int64_t bits : {1, 2, 4, 6, 8}) {
+    const TensorType bytes = {DType::U8, {ceil_div(count * bits, 8)}};
+    const int64_t entries = int64_t{1} << bits;
+    if (name == "indices" && (!call.has("lut") || call.tensor("lut").count() == entries)) types.push_back(bytes);
+    if (name != "lut" || !call.has("indices") || call.tensor("indices").shape() != bytes.shape) continue;
+    types.push_back({clue.dtype.value_or(DType::F16), {entries}});
+    if (!clue.dtype) types.push_back({DType::F32, {entries}});
+  }
+  return types;
+}
+
+}  // namespace
+
+std::vector<Op> compression_ops() {
+  return {
+      {{"mil constexpr_lut_to_dense(indices, lut, shape?, vector_axis?)"},
+       "Weights looked up in tables: one table and packed indices (ios16), or a table for each block (ios18)",
+       lut_to_dense,
+       Op::kCarries,
+       lut_types},
+  };
+}
+
+}  // namespace assay

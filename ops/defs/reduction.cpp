@@ -1,0 +1,62 @@
+// Ops that combine the elements along some axes. Floats are combined in float64 and rounded once.
+#include <algorithm>
+#include <limits>
+
+#include "ops/defs/families.h"
+
+namespace assay {
+namespace {
+
+using Axes = std::vector<size_t>;
+using Formula = std::function<Term(const Term& x, const Axes& axes)>;
+
+Op reduction(const std::string& mil, const std::string& relax, std::string meaning, Formula formula) {
+  std::vector<std::string> spellings = {"mil " + mil + "(x, axes?, keep_dims=false)"};
+  if (!relax.empty()) spellings.push_back("relax " + relax + "(x, axis:axes?, keepdims:keep_dims=false)");
+  return {std::move(spellings), std::move(meaning), [formula = std::move(formula)](const Call& call) {
+            const Term x = call.term("x");
+            const Axes axes = call.axes("axes", x.shape().size());
+            const Tensor kept = formula(is_float(x.dtype()) ? x.as(DType::F64) : x, axes).as(x.dtype()).tensor();
+            if (call.flag("keep_dims")) return kept;
+            Shape shape;
+            for (size_t axis = 0; axis < kept.rank(); ++axis) {
+              if (!std::ranges::binary_search(axes, axis)) shape.push_back(kept.shape()[axis]);
+            }
+            return reshaped(kept, shape);
+          }};
+}
+
+Formula by(ScalarOp op) {
+  return [op](const Term& x, const Axes& axes) { return x.reduce(op, axes); };
+}
+
+Term sum(const Term& x, const Axes& axes) { return x.reduce(ScalarOp::Add, axes); }
+
+Term log_sum_exp(const Term& integers_or_reals, const Axes& axes) {
+  const Term x = integers_or_reals.as(DType::F64);
+  const Term peak = x.reduce(ScalarOp::MaxOrNan, axes);
+  const Term shift = select(less(abs(peak), std::numeric_limits<double>::infinity()), peak, peak.like(0));
+  return log(sum(exp(x - shift), axes)) + shift;
+}
+
+}  // namespace
+
+Term mean(const Term& x, const Axes& axes) {
+  double count = 1;
+  for (const size_t axis : axes) count *= static_cast<double>(x.shape()[axis]);
+  return sum(x.as(DType::F64), axes) / count;
+}
+
+std::vector<Op> reduction_ops() {
+  return {
+      reduction("reduce_sum", "sum", "The sum", sum),
+      reduction("reduce_mean", "mean", "The mean", mean),
+      reduction("reduce_max", "max", "The largest element", by(ScalarOp::MaxOrNan)),
+      reduction("reduce_min", "min", "The smallest element", by(ScalarOp::MinOrNan)),
+      reduction("reduce_l2_norm", "", "The root of the sum of squares",
+                [](const Term& x, const Axes& axes) { return sqrt(sum(x.as(DType::F64) * x.as(DType::F64), axes)); }),
+      reduction("reduce_log_sum_exp", "", "log(sum(exp(x))), without overflow", log_sum_exp),
+  };
+}
+
+}  // namespace assay

@@ -1,0 +1,184 @@
+#include "ops/engine/factor.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "ops/simd/kernels.h"
+
+namespace assay {
+namespace {
+
+// A block that is transposed passes through the first-level cache in pieces of this size.
+constexpr int64_t kPieceRows = 8;
+constexpr int64_t kPieceColumns = 512;
+
+Range piece(Range whole, int64_t done, int64_t most) { return {whole.first + done, std::min(most, whole.count - done)}; }
+
+void read_by_row(const Storage& storage, int64_t base, const Offsets& rows, Range row_range, const Offsets& columns,
+                 Range column_range, Lane lane, std::byte* out, int64_t stride) {
+  const bool halves = storage.dtype() == DType::F16 && lane == Lane::Float && storage.data() && columns.stride() == 1;
+  const auto widen_half = simd().widen_half;
+  rows.for_each_run(row_range, [&](int64_t first_row, int64_t row_offset, int64_t row_count) {
+    for (int64_t row = first_row; row < first_row + row_count; ++row, row_offset += rows.stride()) {
+      columns.for_each_run(column_range, [&](int64_t column, int64_t offset, int64_t count) {
+        std::byte* const to = out + (row * stride + column) * bytes_of(lane);
+        const int64_t first = base + row_offset + offset;
+        if (halves) return widen_half(storage.data() + 2 * first, reinterpret_cast<float*>(to), count);
+        load_lanes(storage, first, columns.stride(), count, lane, to);
+      });
+    }
+  });
+}
+
+void write_by_row(const Storage& storage, int64_t base, const Offsets& rows, Range row_range, const Offsets& columns,
+                  Range column_range, Lane lane, const std::byte* in, int64_t stride) {
+  for (int64_t row = 0; row < row_range.count; ++row) {
+    const int64_t start = base + rows[row_range.first + row];
+    columns.for_each_run(column_range, [&](int64_t column, int64_t offset, int64_t count) {
+      store_lanes(storage, start + offset, columns.stride(), count, lane, in + (row * stride + column) * bytes_of(lane));
+    });
+  }
+}
+
+double cycles_per_element(const Offsets& offsets, Range range) {
+  return 30.0 / static_cast<double>(std::min(offsets.run(), range.count)) + (std::abs(offsets.stride()) > 1 ? 1.5 : 0);
+}
+
+}  // namespace
+
+Offsets::Offsets(const Shape& extents, const Strides& strides) : size_(element_count(extents)) {
+  size_t outer = extents.size();
+  for (; outer > 0; --outer) {
+    if (extents[outer - 1] <= 1) continue;
+    if (run_ == 1) stride_ = strides[outer - 1];
+    if (strides[outer - 1] != stride_ * run_) break;
+    run_ *= extents[outer - 1];
+  }
+  for (size_t axis = outer; axis-- > 0;) {
+    const size_t inner = starts_.size();
+    for (int64_t i = 1; i < extents[axis]; ++i) {
+      for (size_t j = 0; j < inner; ++j) starts_.push_back(starts_[j] + i * strides[axis]);
+    }
+  }
+}
+
+bool Matrices::is_better_by_column(Range row_range, Range column_range) const {
+  return cycles_per_element(rows, row_range) + 0.5 < cycles_per_element(columns, column_range);
+}
+
+void Matrices::read(int64_t batch, Range row_range, Range column_range, Lane lane, std::byte* out, int64_t stride) const {
+  const int64_t start = base + batches[batch];
+  if (!is_better_by_column(row_range, column_range)) {
+    return read_by_row(*storage, start, rows, row_range, columns, column_range, lane, out, stride);
+  }
+  constexpr int64_t kStride = kPieceColumns + 16;
+  alignas(64) std::byte flipped[kPieceRows * kStride * 8];
+  for (int64_t column = 0; column < column_range.count; column += kPieceRows) {
+    for (int64_t row = 0; row < row_range.count; row += kPieceColumns) {
+      const Range few = piece(column_range, column, kPieceRows);
+      const Range many = piece(row_range, row, kPieceColumns);
+      read_by_row(*storage, start, columns, few, rows, many, lane, flipped, kStride);
+      transpose_lanes(lane, flipped, kStride, out + (row * stride + column) * bytes_of(lane), stride, few.count, many.count);
+    }
+  }
+}
+
+void Matrices::write(int64_t batch, Range row_range, Range column_range, Lane lane, const std::byte* in,
+                     int64_t stride) const {
+  const int64_t start = base + batches[batch];
+  if (!is_better_by_column(row_range, column_range)) {
+    return write_by_row(*storage, start, rows, row_range, columns, column_range, lane, in, stride);
+  }
+  alignas(64) std::byte flipped[kPieceRows * kPieceColumns * 8];
+  for (int64_t column = 0; column < column_range.count; column += kPieceRows) {
+    for (int64_t row = 0; row < row_range.count; row += kPieceColumns) {
+      const Range few = piece(column_range, column, kPieceRows);
+      const Range many = piece(row_range, row, kPieceColumns);
+      transpose_lanes(lane, in + (row * stride + column) * bytes_of(lane), stride, flipped, many.count, many.count, few.count);
+      write_by_row(*storage, start, columns, few, rows, many, lane, flipped, many.count);
+    }
+  }
+}
+
+void Matrices::prefetch(int64_t batch, Range row_range, Range column_range) const {
+  if (!storage->data() || columns.stride() != 1 || columns.run() != columns.size()) return;
+  const int64_t bytes = bytes_for(storage->dtype(), column_range.count);
+  for (int64_t row = row_range.first; row < row_range.first + row_range.count; ++row) {
+    const std::byte* start =
+        storage->data() + bytes_for(storage->dtype(), base + batches[batch] + rows[row] + column_range.first);
+    for (int64_t byte = 0; byte < bytes; byte += 64) __builtin_prefetch(start + byte, 0, 2);
+  }
+}
+
+FieldDecoder::Rows::Rows(const Matrices& matrices) {
+  std::vector<int64_t> all;
+  for (int64_t batch = 0; batch < matrices.batches.size(); ++batch) {
+    const int64_t start = matrices.base + matrices.batches[batch];
+    matrices.rows.for_each_run({0, matrices.rows.size()}, [&](int64_t /*unused*/, int64_t offset, int64_t count) {
+      for (int64_t i = 0; i < count; ++i) all.push_back(start + offset + i * matrices.rows.stride());
+    });
+  }
+  std::ranges::unique_copy(all, std::back_inserter(offsets));
+  std::ranges::sort(offsets);
+  offsets.erase(std::unique(offsets.begin(), offsets.end()), offsets.end());
+  const bool gapless = offsets.back() - offsets.front() + 1 == std::ssize(offsets);
+  for (const int64_t offset : all) {
+    of_position.push_back(static_cast<int32_t>(gapless ? offset - offsets.front()
+                                                       : std::ranges::lower_bound(offsets, offset) - offsets.begin()));
+  }
+}
+
+FieldDecoder::FieldDecoder(const BitFields& fields) : fields_(fields), word_rows_(fields.words), scale_rows_(fields.scales) {
+  const Rows shifts(fields.shifts);
+  for (const int32_t row : shifts.of_position) shifts_.push_back(static_cast<int32_t>(shifts.offsets[row]));
+}
+
+// out[row][column] is the element at rows.offsets[row] + from.columns[column]: a word as it is, or a scale as a float.
+void FieldDecoder::transpose(const Matrices& from, const Rows& rows, Range columns, std::byte* out, int64_t stride) {
+  // Words go through as floats, which are only moved.
+  struct AsFloats final : Generator {
+    explicit AsFloats(const Generator* source) : words(source) {}
+    void generate(int64_t first, int64_t count, void* to) const override { words->generate(first, count, to); }
+    const Generator* words;
+  };
+  const Storage& original = *from.storage;
+  const Storage floats = original.generator()
+                             ? Storage(DType::F32, original.count(), std::make_shared<AsFloats>(original.generator()))
+                             : Storage(DType::F32, original.count(), Bytes(Bytes(), original.data()));
+  const int64_t count = std::ssize(rows.offsets);
+  for (int64_t begin = 0, end = 1; begin < count; begin = end++) {
+    const int64_t step = end < count ? rows.offsets[end] - rows.offsets[begin] : 0;
+    while (end < count && rows.offsets[end] - rows.offsets[end - 1] == step) ++end;
+    const Matrices run = {is_float(original.dtype()) ? &original : &floats, rows.offsets[begin], Offsets(),
+                          Offsets({end - begin}, {step}), from.columns};
+    run.read(0, {0, end - begin}, columns, Lane::Float, out + begin * stride * 4, stride);
+  }
+}
+
+void FieldDecoder::read(Cache& cache, int64_t batch, Range ks, Range columns, float* out, int64_t stride) const {
+  const int64_t lanes = round_up(columns.count, kStripPadding);
+  if (cache.columns.first != columns.first || cache.columns.count != columns.count) {
+    const auto fill = [&](Bytes& bytes, const Matrices& from, const Rows& rows) {
+      const int64_t size = std::ssize(rows.offsets) * lanes * 4;
+      if (columns.count > cache.columns.count) bytes = allocate_bytes(size);
+      if (lanes != columns.count) std::memset(bytes.get(), 0, size);
+      transpose(from, rows, columns, bytes.get(), lanes);
+    };
+    fill(cache.words, fields_.words, word_rows_);
+    fill(cache.scales, fields_.scales, scale_rows_);
+    cache.columns = columns;
+  }
+  const int64_t position = batch * fields_.words.rows.size() + ks.first;
+  simd().decode_fields({.words = reinterpret_cast<const uint32_t*>(cache.words.get()),
+                        .scales = reinterpret_cast<const float*>(cache.scales.get()),
+                        .word_rows = &word_rows_.of_position[position],
+                        .shifts = &shifts_[position],
+                        .scale_rows = &scale_rows_.of_position[position],
+                        .mask = fields_.mask,
+                        .bias = fields_.bias,
+                        .round_to_half = fields_.round_to_half,
+                        .stride = lanes},
+                       ks.count, lanes, out, stride);
+}
+
+}  // namespace assay

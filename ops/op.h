@@ -1,0 +1,44 @@
+// The definition of an op, and the table of all of them. To add an op, add one entry to a file in ops/defs/.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "ops/call.h"
+
+namespace assay {
+
+// What is known of a tensor whose type the text has lost.
+struct Clue {
+  std::optional<DType> dtype;
+  int64_t least_bytes = 0;
+  std::optional<int64_t> most_bytes;
+
+  bool admits(const TensorType& type) const;
+};
+
+struct Op {
+  enum Trait : uint8_t {
+    kCarries = 1,     // its result holds its operands' values, so what is done with one is done with the others
+    kCollective = 2,  // operand `x` arrives as a tuple, with the tensor of every rank
+    kStateful = 4,    // it takes objects and omitted constants as they are, and says itself what it reads
+  };
+
+  // "DIALECT NAME(OPERANDS)", where the dialect is mil, relax or packed. An operand is `name`, `name?` if it is
+  // optional, or `name=default`; `theirs:ours` renames it.
+  std::vector<std::string> spellings;
+  std::string meaning;
+  // Returns a view or a deferred tensor, or a tuple of them. It reads only the operands that decide their types.
+  std::function<Value(const Call&)> run;
+  int traits = 0;
+  // The types that the operand of this name, whose own was lost, could have. Lost operands are absent from the call.
+  std::function<std::vector<TensorType>(const Call&, std::string_view name, const Clue&)> possible_types;
+};
+
+const std::vector<Op>& all_ops();
+
+// Sets `node.op` from its callee, and gives its operands their canonical names and defaults. `attributes` become
+// operands if the op has them, and are dropped otherwise. False if there is no such op.
+bool bind_op(Node& node, std::string_view dialect, std::vector<Operand> attributes = {});
+
+}  // namespace assay

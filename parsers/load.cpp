@@ -1,0 +1,50 @@
+#include "parsers/load.h"
+
+#include "ir/error.h"
+#include "ops/op.h"
+#include "parsers/mil/text.h"
+#include "parsers/paste.h"
+#include "parsers/tvm/module.h"
+
+namespace assay {
+namespace {
+
+void parse_into(Module& module, Source pasted) {
+  const Source& source = *module.sources.emplace_back(std::make_shared<const Source>(unwrap(std::move(pasted))));
+  if (const auto start = mil::find_program(source.text)) return mil::parse(source, *start, module);
+  if (tvm::has_definitions(source.text)) return tvm::parse(source, module);
+  if (source.text.find("[CoreML") != std::string::npos && source.text.find("block0(") != std::string::npos) {
+    throw bad_input("{} is the output of print(prog), which leaves out every constant and cannot be run", source.name)
+        .note("give the model.mil of the compiled model instead");
+  }
+  throw bad_input("{} holds neither a MIL program nor TVMScript", source.name)
+      .note("MIL text starts with `program(1.3)`; TVMScript has `@I.ir_module`, `@R.function` or `@T.prim_func`");
+}
+
+// A call of a name that no source defines may be a call of one of TVM's runtime functions.
+void bind_builtins(Module& module) {
+  for (Function& function : module.functions) {
+    for_each_node(function.body, [&](Node& node) {
+      if (node.kind == Node::Kind::Call && !module.find_function(node.callee) && !module.find_kernel(node.callee)) {
+        bind_op(node, "packed");
+      }
+    });
+  }
+}
+
+}  // namespace
+
+Module parse_module(std::vector<Source> sources) {
+  Module module;
+  for (Source& source : sources) parse_into(module, std::move(source));
+  bind_builtins(module);
+  return module;
+}
+
+Module load_module(const fs::path& model, const std::vector<fs::path>& links) {
+  std::vector<Source> sources = {{model.string(), read_text(model)}};
+  for (const fs::path& link : links) sources.push_back({link.string(), read_text(link)});
+  return parse_module(std::move(sources));
+}
+
+}  // namespace assay
