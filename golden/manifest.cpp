@@ -45,8 +45,9 @@ void write_manifest(const Manifest& manifest, const fs::path& folder, const fs::
   const RunOptions& options = manifest.options;
   // The last part of a path stays as it was given, even if it is a link.
   const auto relative = [&](const fs::path& path) {
+    if (path.empty()) return Json();
     const fs::path full = fs::absolute(path);
-    return path.empty() ? Json() : Json((fs::weakly_canonical(full.parent_path()) / full.filename()).lexically_normal().lexically_relative(home).generic_string());
+    return Json((fs::weakly_canonical(full.parent_path()) / full.filename()).lexically_normal().lexically_relative(home).generic_string());
   };
   Json links = Json::array();
   for (const fs::path& link : options.links) links.push_back(relative(link));

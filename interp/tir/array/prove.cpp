@@ -121,10 +121,15 @@ class Prover {
     Bounds required = guarded ? stage.bounds : Bounds();
     if (!std::ranges::all_of(required, [&](const Affine& bound) { return space_.is_linear(bound); })) return false;
 
+    Substitution pinned;  // shared digits that are 0 wherever the other stage runs
+    for (const int digit : stage.digits) {
+      if (is_shared(digit, other) && std::ranges::count(stages_[other].digits, digit) == 0) pinned[digit] = {};
+    }
+
     for (size_t axis = 0; axis < stored.size(); ++axis) {
       Affine own = {0, stored[axis].terms};
       std::erase_if(own.terms, [&](const auto& term) { return is_shared(term.first, other); });
-      Affine rest = wanted[axis] - (stored[axis] - own);
+      Affine rest = wanted[axis] - space_.substitute(stored[axis] - own, pinned);
       const std::vector<DigitRun> runs = digit_runs(space_, own).value_or(std::vector<DigitRun>());
       for (auto run = runs.rbegin(); run != runs.rend(); ++run) {
         const Affine count = take_multiples(rest, run->stride);
@@ -138,7 +143,7 @@ class Prover {
     return std::ranges::all_of(required, [&](Affine bound) {
       // The writer's remaining digits are free to choose: take 0.
       std::erase_if(bound.terms, [&](const auto& term) { return std::ranges::count(stage.digits, term.first) > 0 && !is_shared(term.first, other); });
-      return space_.proves(bound, facts);
+      return space_.proves(space_.substitute(bound, pinned), facts);
     });
   }
 
