@@ -9,7 +9,7 @@ MAKEFLAGS += -j$(shell getconf _NPROCESSORS_ONLN) --no-builtin-rules
 
 # The same bits everywhere: no fused multiply-add unless a kernel asks for one.
 REQUIRED := -std=c++20 -fopenmp -ffp-contract=off -fno-math-errno -I. -isystem /usr/include/eigen3
-WARNINGS := -Wall -Wextra -Wno-missing-field-initializers $(if $(WERROR),-Werror)
+WARNINGS := -Wall -Wextra -Wno-missing-field-initializers $(if $(WERROR),-Werror) 
 COMPILE = $(CXX) $(REQUIRED) $(WARNINGS) $(CPPFLAGS) $(CXXFLAGS) -MMD -MP
 LDLIBS := -lfmt -lsleef -lxxhash
 
@@ -39,7 +39,7 @@ $(BUILD)/assay-tests: $(call objects,tests) $(LIBRARY)
 
 # Code that is not hot compiles in half the time at a lower level.
 $(BUILD)/cli/%.o $(BUILD)/tests/%.o: CXXFLAGS += -O0
-$(BUILD)/golden/%.o $(BUILD)/io/%.o $(BUILD)/ops/defs/%.o: CXXFLAGS += -O1
+$(BUILD)/io/json.o $(BUILD)/golden/manifest.o $(BUILD)/golden/info.o $(BUILD)/golden/plan.o: CXXFLAGS += -O1
 
 $(BUILD)/%.o: %.cpp | dependencies
 	@mkdir -p $(@D)

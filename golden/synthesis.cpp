@@ -24,29 +24,51 @@ class Synthetic final : public Generator {
         key_(XXH3_64bits_withSeed(recipe.stream.data(), recipe.stream.size(), recipe.seed)) {}
 
   void generate(int64_t first, int64_t count, void* out) const override {
-    auto* to = static_cast<std::byte*>(out);
-    const int64_t per_epoch = (int64_t{4} << 32) / width_;  // after which the 32-bit counter wraps and the key changes
-    for (const int64_t end = first + count; first < end; first += count, to += count * bytes_) {
-      count = std::min({end - first, kChunk, per_epoch - first % per_epoch});
-      alignas(64) uint32_t words[2 * kChunk + 2 * kStripPadding];
-      const int64_t byte = first * width_;
-      simd().random_words(key_ + (byte >> 34) * 0x9E3779B97F4A7C15, static_cast<uint32_t>(byte / 4), words, ceil_div(byte % 4 + count * width_, 4));
-      shape(reinterpret_cast<const std::byte*>(words) + byte % 4, count, to);
-    }
+    in_chunks(first, count, [&](const std::byte* random, int64_t done, int64_t size) { shape(random, size, static_cast<std::byte*>(out) + done * bytes_); });
+  }
+
+  int64_t generate_floats(int64_t first, int64_t count, float* out) const override {
+    if (dtype_ != DType::F16 && dtype_ != DType::F32) return 0;
+    in_chunks(first, count, [&](const std::byte* random, int64_t done, int64_t size) { scale(random, size, out + done); });
+    return count;
   }
 
  private:
   static constexpr int64_t kChunk = 1024;
+  // After this many bytes the 32-bit counter wraps, and the key changes.
+  static constexpr int kEpochBits = 34;
+
+  template <class Visit>
+  void in_chunks(int64_t first, int64_t count, const Visit& visit) const {
+    for (int64_t done = 0, size = 0; done < count; done += size) {
+      const int64_t byte = (first + done) * width_;
+      const int64_t epoch = byte >> kEpochBits;
+      size = std::min({count - done, kChunk, (((epoch + 1) << kEpochBits) - byte) >> std::countr_zero<uint64_t>(width_)});
+      alignas(64) uint32_t words[2 * kChunk + 2 * kStripPadding];
+      simd_.random_words(key_ + epoch * 0x9E3779B97F4A7C15, static_cast<uint32_t>(byte / 4), words, ceil_div(byte % 4 + size * width_, 4));
+      visit(reinterpret_cast<const std::byte*>(words) + byte % 4, done, size);
+    }
+  }
+
+  void scale(const std::byte* random, int64_t count, float* out) const {
+    const auto step = static_cast<float>(recipe_.spread / 32768);
+    simd_.scale_shorts(random, step, static_cast<float>(recipe_.centre) + step / 2, dtype_ == DType::F16, out, count);
+  }
 
   void shape(const std::byte* random, int64_t count, std::byte* out) const {
     if (recipe_.distribution == Distribution::Uniform) {
       alignas(64) float values[kChunk];
-      const auto step = static_cast<float>(recipe_.spread / 32768);
-      simd().scale_shorts(random, step, static_cast<float>(recipe_.centre) + step / 2, values, count);
+      scale(random, count, values);
       return store_lanes(dtype_, out, 1, count, Lane::Float, values);
     }
     if (recipe_.distribution == Distribution::Bits && !is_packed(dtype_) && dtype_ != DType::Bool) {
       std::memcpy(out, random, count * bytes_);
+      return;
+    }
+    if (recipe_.distribution == Distribution::Bits && !is_signed_int(dtype_)) {
+      const auto mask = static_cast<std::byte>(highest_value(dtype_).integer);
+#pragma omp simd
+      for (int64_t i = 0; i < count; ++i) out[i] = random[i] & mask;
       return;
     }
     for (int64_t i = 0; i < count; ++i) {
@@ -62,6 +84,7 @@ class Synthetic final : public Generator {
   int64_t bytes_;
   int64_t width_;
   uint64_t key_;
+  const SimdKernels& simd_ = simd();
 };
 
 // Integers that index nothing are most often positions or counts.

@@ -1,5 +1,7 @@
 #include "ir/tensor.h"
 
+#include <algorithm>
+
 #include "ir/error.h"
 
 namespace assay {
@@ -31,6 +33,12 @@ const std::byte* Storage::read(int64_t first, int64_t count, void* scratch) cons
   if (!generator_) return data() + bytes_for(dtype_, first);
   generator_->generate(first, count, scratch);
   return static_cast<const std::byte*>(scratch);
+}
+
+void Storage::prefetch(int64_t first, int64_t count) const {
+  if (generator_) return generator_->prefetch(first, count);
+  const int64_t end = bytes_for(dtype_, std::min(first + count, count_));
+  for (int64_t byte = first * bits_of(dtype_) / 8; byte < end; byte += 64) __builtin_prefetch(data() + byte, 0, 2);
 }
 
 Tensor::Tensor(TensorType type, std::shared_ptr<Storage> storage)

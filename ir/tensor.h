@@ -29,6 +29,9 @@ class Generator {
   // Computes what it reads. Called before `generate`, outside any parallel region.
   virtual void prepare() {}
   virtual void generate(int64_t first, int64_t count, void* out) const = 0;
+  // A shortcut to the same values as floats. Returns how many of them it has made, which may be none.
+  virtual int64_t generate_floats(int64_t /*first*/, int64_t /*count*/, float* /*out*/) const { return 0; }
+  virtual void prefetch(int64_t /*first*/, int64_t /*count*/) const {}
 };
 
 // Computes a whole storage when it is first needed. An op returns its result's type at once and defers the work, so
@@ -57,6 +60,8 @@ class Storage {
   void force();
   // The bytes of a run of whole-byte elements: in place, or generated into `scratch`.
   const std::byte* read(int64_t first, int64_t count, void* scratch) const;
+  // Asks the cache for a run that will be read soon.
+  void prefetch(int64_t first, int64_t count) const;
 
  private:
   DType dtype_;

@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "ops/defs/families.h"
-#include "ops/numeric/rounding.h"
 #include "ops/simd/kernels.h"
 
 namespace assay {
@@ -15,9 +14,9 @@ constexpr std::array kCodeTypes = {DType::U1, DType::U2, DType::U3, DType::U4, D
 // Element p of the result is tables[the group of p][codes[p]].
 class Palette final : public Generator {
  public:
-  // `codes` holds one code in each element, or, if `packed_bits` is not 0, is bytes with codes of that many bits.
-  Palette(Tensor codes, int packed_bits, Tensor tables, Shape shape, Shape groups)
-      : codes_(std::move(codes)), packed_bits_(packed_bits), tables_(std::move(tables)), shape_(std::move(shape)),
+  // `codes` is bytes that hold codes of `bits` bits; if that is 8, it may be of a packed type, with a code in each element.
+  Palette(Tensor codes, int bits, Tensor tables, Shape shape, Shape groups)
+      : codes_(std::move(codes)), bits_(bits), tables_(std::move(tables)), shape_(std::move(shape)),
         groups_(std::move(groups)), entries_(tables_.count() / element_count(groups_)) {
     while (!groups_.empty() && groups_.back() == 1) groups_.pop_back();
     const auto grouped = static_cast<int64_t>(groups_.size());
@@ -29,32 +28,56 @@ class Palette final : public Generator {
     tables_ = dense(tables_);
     codes_.storage().force();
     if (!codes_.is_row_major() || codes_.offset() != 0) codes_ = copied(codes_, Precision::Declared);
-    if (is_packed(codes_.storage().dtype())) packed_bits_ = bits_of(codes_.storage().dtype());
+    if (is_packed(codes_.storage().dtype())) bits_ = bits_of(codes_.storage().dtype());
   }
 
   void generate(int64_t first, int64_t count, void* out) const override {
     const int64_t bytes = bytes_for(tables_.storage().dtype(), 1);
-    auto* to = static_cast<std::byte*>(out);
-    for (const int64_t end = first + count; first < end; first += count, to += count * bytes) {
-      count = std::min({end - first, kChunk, run_ - first % run_});
-      alignas(64) uint8_t scratch[kChunk + 16];
-      const uint8_t* codes = read_codes(first, count, scratch);
-      const std::byte* table = tables_.data<std::byte>() + table_of(first) * entries_ * bytes;
-      if (bytes == 2) {
-        simd().look_up_shorts(reinterpret_cast<const uint16_t*>(table), static_cast<int>(entries_), codes,
-                              reinterpret_cast<uint16_t*>(to), count);
-      } else {
-        (bytes == 1 ? look_up<1> : bytes == 4 ? look_up<4> : look_up<8>)(table, codes, to, count);
-      }
+    const auto look_up = bytes == 1 ? look_up_each<1> : bytes == 2 ? look_up_each<2> : bytes == 4 ? look_up_each<4> : look_up_each<8>;
+    for (int64_t done = 0, size = 0; done < count; done += size) {
+      const int64_t at = first + done;
+      size = std::min({count - done, kChunk, run_ - at % run_});
+      alignas(64) uint8_t scratch[kChunk + 8];
+      look_up(table_at(at), read_codes(at, size, scratch), bits_, at * bits_ % 8, static_cast<std::byte*>(out) + done * bytes, size);
     }
+  }
+
+  int64_t generate_floats(int64_t first, int64_t count, float* out) const override {
+    int64_t done = 0;
+    while (done < count && tables_.storage().dtype() == DType::F16 && (first + done) * bits_ % 8 == 0) {
+      const int64_t at = first + done;
+      const int64_t size = std::min({count - done, kChunk, groups_.empty() ? count : run_ - at % run_});
+      alignas(64) uint8_t scratch[kChunk + 8];
+      const int64_t made = simd().look_up_halves(table_at(at), bits_, read_codes(at, size, scratch), out + done, size);
+      done += made;
+      if (made < size) break;
+    }
+    return done;
+  }
+
+  void prefetch(int64_t first, int64_t count) const override {
+    const int64_t ratio = is_packed(codes_.storage().dtype()) ? 8 : bits_;  // eighths of an element of the storage for each code
+    codes_.storage().prefetch(first * ratio / 8, count * ratio / 8);
+    if (!groups_.empty()) tables_.storage().prefetch(tables_.offset() + table_of(first) * entries_, entries_);
   }
 
  private:
   static constexpr int64_t kChunk = 1024;
 
   template <size_t kBytes>
-  static void look_up(const std::byte* table, const uint8_t* codes, std::byte* out, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) std::memcpy(out + i * kBytes, table + codes[i] * kBytes, kBytes);
+  static void look_up_each(const std::byte* table, const uint8_t* packed, int bits, int64_t skipped, std::byte* out, int64_t count) {
+    uint32_t waiting = *packed++ >> skipped;
+    for (int64_t i = 0, held = 8 - skipped; i < count; ++i, waiting >>= bits, held -= bits) {
+      if (held < bits) {
+        waiting |= uint32_t{*packed++} << held;
+        held += 8;
+      }
+      std::memcpy(out + i * kBytes, table + (waiting & ((1U << bits) - 1)) * kBytes, kBytes);
+    }
+  }
+
+  const std::byte* table_at(int64_t position) const {
+    return tables_.data<std::byte>() + (groups_.empty() ? 0 : bytes_for(tables_.storage().dtype(), table_of(position) * entries_));
   }
 
   int64_t table_of(int64_t position) const {
@@ -69,26 +92,16 @@ class Palette final : public Generator {
     return table;
   }
 
+  // The bytes that hold these codes.
   const uint8_t* read_codes(int64_t first, int64_t count, uint8_t* scratch) const {
     const Storage& storage = codes_.storage();
-    if (packed_bits_ == 0 || packed_bits_ == 8) return reinterpret_cast<const uint8_t*>(storage.read(first, count, scratch));
-    // Eight codes fill whole bytes. The storage may end inside the last such group.
-    const int64_t groups = ceil_div(first % 8 + count, 8);
-    const int64_t start = first / 8 * packed_bits_;
-    const int64_t present = std::min(groups * packed_bits_, bytes_for(storage.dtype(), storage.count()) - start);
-    alignas(64) std::byte bytes[kChunk + 16];
-    const std::byte* packed = storage.generator() ? storage.read(start, present, bytes) : storage.data() + start;
-    if (present < groups * packed_bits_) {
-      std::memmove(bytes, packed, present);
-      std::memset(bytes + present, 0, 8);
-      packed = bytes;
-    }
-    simd().unpack_codes(reinterpret_cast<const uint8_t*>(packed), packed_bits_, groups, scratch);
-    return scratch + first % 8;
+    const int64_t start = first * bits_ / 8;
+    return reinterpret_cast<const uint8_t*>(storage.generator() ? storage.read(start, ceil_div((first + count) * bits_, 8) - start, scratch)
+                                                                : storage.data() + start);
   }
 
   Tensor codes_;
-  int packed_bits_;
+  int bits_;
   Tensor tables_;
   Shape shape_;
   Shape groups_;  // without trailing ones
@@ -96,8 +109,8 @@ class Palette final : public Generator {
   int64_t run_;  // elements in a row that share a table
 };
 
-Tensor expand(const Tensor& codes, int packed_bits, const Tensor& tables, const Shape& shape, const Shape& groups) {
-  auto palette = std::make_shared<Palette>(codes, packed_bits, tables, shape, groups);
+Tensor expand(const Tensor& codes, int bits, const Tensor& tables, const Shape& shape, const Shape& groups) {
+  auto palette = std::make_shared<Palette>(codes, bits, tables, shape, groups);
   return {{tables.dtype(), shape}, std::make_shared<Storage>(unpacked(tables.storage().dtype()), element_count(shape), palette)};
 }
 
@@ -124,9 +137,9 @@ Tensor expand_grouped(const Call& call, const Tensor& codes, const Tensor& table
 
   const Shape groups(tables.shape().begin(), tables.shape().end() - 2);
   const int64_t components = tables.size(-1);
-  if (components == 1) return expand(codes, 0, tables, codes.shape(), groups);
+  if (components == 1) return expand(codes, 8, tables, codes.shape(), groups);
   std::vector<Tensor> parts;
-  for (int64_t i = 0; i < components; ++i) parts.push_back(expand(codes, 0, tables.sliced(rank + 1, i, 1), codes.shape(), groups));
+  for (int64_t i = 0; i < components; ++i) parts.push_back(expand(codes, 8, tables.sliced(rank + 1, i, 1), codes.shape(), groups));
   return concatenate(parts, normalize_axis(call.integer("vector_axis"), rank), true, call.precision());
 }
 

@@ -11,6 +11,7 @@ namespace {
 constexpr int64_t kFirstLevelBytes = 16 << 10;    // for a block of the right operand that is used once or twice
 constexpr int64_t kSecondLevelBytes = 192 << 10;  // for one that many rows use, and for the sums
 constexpr int64_t kMostSharedBytes = 32 << 20;    // for an operand that is converted once for all threads
+constexpr int64_t kMostBlockRows = 192;
 constexpr int64_t kRowPadding = 16;               // keeps rows of a power of two out of each other's cache sets
 
 Lane lane_for(Step step) {
@@ -113,9 +114,9 @@ class Driver {
     }
     block_columns_ = even_block(columns_, depth <= 128 ? 512 : 128, panel_);
     block_depth_ = even_block(depth, std::min<int64_t>(1024, kSecondLevelBytes / bytes_ / block_columns_), 32);
-    const int64_t row_tasks = ceil_div(wanted_tasks, ceil_div(columns_, block_columns_));
-    block_rows_ = even_block(rows_, std::min(kSecondLevelBytes / 2 / bytes_ / block_columns_, ceil_div(rows_, row_tasks)),
-                             tile_rows_);
+    const int64_t row_tasks = std::max(ceil_div(wanted_tasks, ceil_div(columns_, block_columns_)),
+                                       ceil_div(rows_, std::min(kMostBlockRows, kSecondLevelBytes / 2 / bytes_ / block_columns_)));
+    block_rows_ = round_up(ceil_div(rows_, row_tasks > 1 ? round_up(row_tasks, thread_count()) : 1), tile_rows_);
     shares_right_ = block_rows_ < rows_ && batches_ * round_up(columns_, panel_) * depth * bytes_ <= kMostSharedBytes;
   }
 
@@ -213,6 +214,8 @@ class Driver {
       tile.left = shared_left_.get() + ((batch * rows_ + rows.first) * tile.left_stride + ks.first) * bytes_;
     } else {
       job_.left.read(batch, rows, ks, lane_, scratch.left.get(), tile.left_stride);
+      const int64_t next = rows.first + rows.count;
+      job_.left.prefetch(batch, {next, std::min(tile_rows_, rows_ - next)}, ks);
     }
     const TileKernel whole = simd().tile(job_.step, static_cast<int>(rows.count), tile_vectors_);
     for (int64_t column = 0; column < columns.count; column += panel_) {

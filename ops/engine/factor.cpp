@@ -101,12 +101,9 @@ void Matrices::write(int64_t batch, Range row_range, Range column_range, Lane la
 }
 
 void Matrices::prefetch(int64_t batch, Range row_range, Range column_range) const {
-  if (!storage->data() || columns.stride() != 1 || columns.run() != columns.size()) return;
-  const int64_t bytes = bytes_for(storage->dtype(), column_range.count);
+  if (columns.stride() != 1 || columns.run() != columns.size()) return;
   for (int64_t row = row_range.first; row < row_range.first + row_range.count; ++row) {
-    const std::byte* start =
-        storage->data() + bytes_for(storage->dtype(), base + batches[batch] + rows[row] + column_range.first);
-    for (int64_t byte = 0; byte < bytes; byte += 64) __builtin_prefetch(start + byte, 0, 2);
+    storage->prefetch(base + batches[batch] + rows[row] + column_range.first, column_range.count);
   }
 }
 

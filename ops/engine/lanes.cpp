@@ -117,7 +117,8 @@ void load_lanes(const Storage& from, int64_t first, int64_t stride, int64_t coun
     return fill_lanes(lane, lanes, count, load_element(dtype, from.read(first, 1, scratch), 0));
   }
   const int64_t bytes = bytes_for(dtype, 1);
-  for (int64_t done = 0; done < count; done += kChunk) {
+  const bool has_shortcut = from.generator() && stride == 1 && lane == Lane::Float;
+  for (int64_t done = has_shortcut ? from.generator()->generate_floats(first, count, static_cast<float*>(lanes)) : 0; done < count; done += kChunk) {
     const int64_t size = std::min(kChunk, count - done);
     const int64_t start = first + done * stride;
     const std::byte* elements = scratch;

@@ -22,8 +22,7 @@ extern const SimdKernels kKernels = {
     .fold = fold,
     .transpose_words = transpose_words,
     .decode_fields = decode_fields,
-    .unpack_codes = unpack_codes,
-    .look_up_shorts = look_up_shorts,
+    .look_up_halves = look_up_halves,
     .random_words = random_words,
     .scale_shorts = scale_shorts,
 };

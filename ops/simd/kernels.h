@@ -72,12 +72,12 @@ struct SimdKernels {
   void (*transpose_words)(const void* in, int64_t in_stride, void* out, int64_t out_stride, int64_t rows,
                           int64_t columns);
   void (*decode_fields)(const FieldPanel& panel, int64_t depth, int64_t lanes, float* out, int64_t out_stride);
-  // Spreads `groups` of eight packed codes of `bits` bits into a byte each.
-  void (*unpack_codes)(const uint8_t* packed, int bits, int64_t groups, uint8_t* out);
-  void (*look_up_shorts)(const uint16_t* table, int entries, const uint8_t* codes, uint16_t* out, int64_t count);
+  // Looks up packed codes in a table of float16. Returns how many it has done, which may be fewer than `count`, or none.
+  int64_t (*look_up_halves)(const void* table, int bits, const uint8_t* packed, float* out, int64_t count);
   // out[i] is a hash of the key and first + i. Padded.
   void (*random_words)(uint64_t key, uint32_t first, uint32_t* out, int64_t count);
-  void (*scale_shorts)(const void* shorts, float scale, float shift, float* out, int64_t count);
+  // out[i] = shorts[i] * scale + shift, perhaps rounded to float16. `shorts` is padded.
+  void (*scale_shorts)(const void* shorts, float scale, float shift, bool to_half, float* out, int64_t count);
 };
 
 // The widest set that the CPU runs, or the one that the environment variable ASSAY_SIMD names.

@@ -72,92 +72,66 @@ inline void decode_fields(const FieldPanel& panel, int64_t depth, int64_t lanes,
   }
 }
 
-template <int kBits>
-void unpack_groups(const uint8_t* __restrict packed, int64_t groups, uint8_t* __restrict out) {
-  constexpr uint64_t kQuad = (uint64_t{1} << 4 * kBits) - 1;
-  constexpr uint64_t kPairs = ((uint64_t{1} << 2 * kBits) - 1) * 0x100000001;
-  constexpr uint64_t kSingles = ((uint64_t{1} << kBits) - 1) * 0x1000100010001;
-  using Longs [[gnu::vector_size(32)]] = uint64_t;
-  const auto spread = [](auto& x) {
-    x = (x & kQuad) | (x >> 4 * kBits & kQuad) << 32;
-    x = (x & kPairs) | (x >> 2 * kBits & kPairs) << 16;
-    x = (x & kSingles) | (x >> kBits & kSingles) << 8;
-  };
-  const auto group_at = [&](int64_t group, size_t bytes) {
-    uint64_t bits = 0;
-    std::memcpy(&bits, packed + group * kBits, bytes);
-    return bits;
-  };
-  int64_t group = 0;
-  for (; (group + 3) * kBits + 8 <= groups * kBits; group += 4) {  // while reading eight bytes stays inside
-    Longs x = {group_at(group, 8), group_at(group + 1, 8), group_at(group + 2, 8), group_at(group + 3, 8)};
-    spread(x);
-    std::memcpy(out + group * 8, &x, sizeof x);
-  }
-  for (; group < groups; ++group) {
-    uint64_t x = group_at(group, kBits);
-    spread(x);
-    std::memcpy(out + group * 8, &x, sizeof x);
-  }
-}
-
-inline void unpack_nibbles(const uint8_t* __restrict packed, int64_t bytes, uint8_t* __restrict out) {
-#pragma omp simd
-  for (int64_t i = 0; i < bytes; ++i) {
-    const auto pair = static_cast<uint16_t>((packed[i] | packed[i] << 4) & 0x0F0F);
-    std::memcpy(out + 2 * i, &pair, sizeof pair);
-  }
-}
-
-inline void unpack_codes(const uint8_t* packed, int bits, int64_t groups, uint8_t* out) {
-  if (bits == 1) unpack_groups<1>(packed, groups, out);
-  if (bits == 2) unpack_groups<2>(packed, groups, out);
-  if (bits == 3) unpack_groups<3>(packed, groups, out);
-  if (bits == 4) unpack_nibbles(packed, groups * 4, out);
-  if (bits == 6) unpack_groups<6>(packed, groups, out);
-}
-
 #ifdef __AVX2__
-// Looks up the low and the high bytes in `kParts` tables of 16 entries. Returns how many codes it has done.
-template <int kParts>
-int64_t shuffle_shorts(const uint16_t* table, const uint8_t* codes, uint16_t* out, int64_t count) {
+// 32 packed codes, a byte each. Reads exactly their bytes.
+template <int kBits>
+inline __m256i spread_codes(const uint8_t* packed) {
+  const __m128i head = _mm_loadu_si128(reinterpret_cast<const __m128i*>(packed));
+  if constexpr (kBits == 4) {
+    const __m256i pairs = _mm256_cvtepu8_epi16(head);
+    return (pairs | _mm256_slli_epi16(pairs, 4)) & _mm256_set1_epi8(15);
+  }
+  // Three bytes go to each 32-bit lane, 12 bits to each half of it, and 6 to each byte.
+  const __m256i bytes = _mm256_set_m128i(_mm_loadu_si128(reinterpret_cast<const __m128i*>(packed + 8)), head);
+  const __m256i triples = _mm256_shuffle_epi8(bytes, _mm256_setr_epi8(0, 1, 1, 2, 3, 4, 4, 5, 6, 7, 7, 8, 9, 10, 10, 11,  //
+                                                                      4, 5, 5, 6, 7, 8, 8, 9, 10, 11, 11, 12, 13, 14, 14, 15));
+  const __m256i twelves = _mm256_blend_epi16(triples, _mm256_srli_epi16(triples, 4), 0xAA);
+  return (twelves & _mm256_set1_epi16(0x3F)) | (_mm256_slli_epi16(twelves, 2) & _mm256_set1_epi16(0x3F00));
+}
+
+// Eigen has no byte shuffle. One looks up the low and the high bytes of 32 halves in a part of 16 entries.
+template <int kBits>
+int64_t shuffle_halves(const void* table, const uint8_t* packed, float* out, int64_t count) {
+  constexpr int kParts = (1 << kBits) / 16;
   const __m256i by_byte = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15));
   __m256i lows[kParts];
   __m256i highs[kParts];
-  for (int64_t part = 0; part < kParts; ++part) {
-    const __m256i split =
-        _mm256_shuffle_epi8(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(table + 16 * part)), by_byte);
+  for (int part = 0; part < kParts; ++part) {
+    const __m256i split = _mm256_shuffle_epi8(_mm256_loadu_si256(static_cast<const __m256i*>(table) + part), by_byte);
     lows[part] = _mm256_permute4x64_epi64(split, 0x88);
     highs[part] = _mm256_permute4x64_epi64(split, 0xDD);
   }
-  int64_t i = 0;
-  for (; i + 32 <= count; i += 32) {
-    const __m256i code = _mm256_permute4x64_epi64(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(codes + i)), 0xD8);
+  int64_t done = 0;
+  for (; done + 32 <= count; done += 32, packed += int64_t{4} * kBits) {
+    const __m256i codes = spread_codes<kBits>(packed);
     __m256i low = _mm256_setzero_si256();
     __m256i high = low;
 #pragma GCC unroll 4
     for (int part = 0; part < kParts; ++part) {
       // A code of another part gets its top bit set, which the shuffle turns into zero.
-      const __m256i index =
-          _mm256_adds_epu8(code ^ _mm256_set1_epi8(static_cast<char>(16 * part)), _mm256_set1_epi8(0x70));
+      const __m256i own = codes ^ _mm256_set1_epi8(static_cast<char>(16 * part));
+      const __m256i index = kParts == 1 ? codes : _mm256_adds_epu8(own, _mm256_set1_epi8(0x70));
       low |= _mm256_shuffle_epi8(lows[part], index);
       high |= _mm256_shuffle_epi8(highs[part], index);
     }
-    _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + i), _mm256_unpacklo_epi8(low, high));
-    _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + i + 16), _mm256_unpackhi_epi8(low, high));
+    const __m256i firsts = _mm256_unpacklo_epi8(low, high);
+    const __m256i seconds = _mm256_unpackhi_epi8(low, high);
+    _mm256_storeu_ps(out + done, _mm256_cvtph_ps(_mm256_castsi256_si128(firsts)));
+    _mm256_storeu_ps(out + done + 8, _mm256_cvtph_ps(_mm256_castsi256_si128(seconds)));
+    _mm256_storeu_ps(out + done + 16, _mm256_cvtph_ps(_mm256_extracti128_si256(firsts, 1)));
+    _mm256_storeu_ps(out + done + 24, _mm256_cvtph_ps(_mm256_extracti128_si256(seconds, 1)));
   }
-  return i;
+  return done;
 }
 #endif
 
-inline void look_up_shorts(const uint16_t* table, [[maybe_unused]] int entries, const uint8_t* codes, uint16_t* out,
-                           int64_t count) {
-  int64_t i = 0;
+inline int64_t look_up_halves([[maybe_unused]] const void* table, [[maybe_unused]] int bits, [[maybe_unused]] const uint8_t* packed,
+                              [[maybe_unused]] float* out, [[maybe_unused]] int64_t count) {
 #ifdef __AVX2__
-  if (entries == 16) i = shuffle_shorts<1>(table, codes, out, count);
-  if (entries == 64) i = shuffle_shorts<4>(table, codes, out, count);
+  if (bits == 4) return shuffle_halves<4>(table, packed, out, count);
+  if (bits == 6) return shuffle_halves<6>(table, packed, out, count);
 #endif
-  for (; i < count; ++i) out[i] = table[codes[i]];
+  return 0;
 }
 
 }  // namespace assay::ASSAY_ISA

@@ -60,6 +60,20 @@ inline Packet<T> round_half_by_anchor(Packet<T> x) {
   return ei::por(ei::pselect(ei::pcmp_lt(splat<T>(65504), rounded), infinity, rounded), ei::pxor(x, magnitude));
 }
 
+// Signed 16-bit integers, as floats.
+inline Floats load_shorts(const void* from) {
+#if defined(__AVX512F__)
+  return _mm512_cvtepi32_ps(_mm512_cvtepi16_epi32(_mm256_loadu_si256(static_cast<const __m256i*>(from))));
+#elif defined(__AVX2__)
+  return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(_mm_loadu_si128(static_cast<const __m128i*>(from))));
+#else
+  using Shorts [[gnu::vector_size(sizeof(Floats) / 2)]] = int16_t;
+  Shorts shorts;
+  std::memcpy(&shorts, from, sizeof shorts);
+  return __builtin_convertvector(shorts, Floats);
+#endif
+}
+
 #if defined(__AVX512F__)
 inline Floats load_halves(const void* from) {
   return _mm512_cvtph_ps(_mm256_loadu_si256(static_cast<const __m256i*>(from)));

@@ -17,12 +17,17 @@ inline void random_words(uint64_t key, uint32_t first, uint32_t* out, int64_t co
   }
 }
 
-inline void scale_shorts(const void* shorts, float scale, float shift, float* out, int64_t count) {
-#pragma omp simd
-  for (int64_t i = 0; i < count; ++i) {
-    using Short [[gnu::may_alias]] = int16_t;
-    out[i] = static_cast<float>(static_cast<const Short*>(shorts)[i]) * scale + shift;
-  }
+inline void scale_shorts(const void* shorts, float scale, float shift, bool to_half, float* out, int64_t count) {
+  const auto scaled = [&](int64_t first) {
+    const Floats value = ei::padd(ei::pmul(load_shorts(static_cast<const char*>(shorts) + 2 * first), splat(scale)), splat(shift));
+    return to_half ? round_half(value) : value;
+  };
+  int64_t i = 0;
+#pragma GCC unroll 4
+  for (; i + kLanes<float> <= count; i += kLanes<float>) ei::pstoreu(out + i, scaled(i));
+  if (i == count) return;
+  const Floats tail = scaled(i);
+  for (int64_t j = i; j < count; ++j) out[j] = tail[j - i];
 }
 
 }  // namespace assay::ASSAY_ISA

@@ -26,6 +26,7 @@ void run_tile(const Tile& tile) {
   Packet<T> sums[kRows * kVectors];
 #pragma GCC unroll 32
   for (int i = 0; i < kRows * kVectors; ++i) sums[i] = load(out + i / kVectors * out_stride + i % kVectors * kLanes<T>);
+#pragma GCC unroll 4
   for (const T* const end = left + tile.depth; left != end; ++left, right += right_stride) {
 #pragma GCC unroll 32
     for (int i = 0; i < kRows * kVectors; ++i) {

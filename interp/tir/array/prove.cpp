@@ -112,7 +112,7 @@ class Prover {
   }
 
   // Whether, for each access of `other` at `indices`, the writer has an instance in the same turn of the shared loops
-  // that stores there. With `guarded`, that instance must also pass the writer's bounds.
+  // that stores there and passes its bounds. Without `guarded`, only whether no other turn could store there.
   bool covers(size_t writer, size_t other, const Indices& indices, const Bounds& facts, bool guarded) {
     const Stage& stage = stages_[writer];
     const Indices stored = comparable(writer, stage.indices);
@@ -129,6 +129,7 @@ class Prover {
     for (size_t axis = 0; axis < stored.size(); ++axis) {
       Affine own = {0, stored[axis].terms};
       std::erase_if(own.terms, [&](const auto& term) { return is_shared(term.first, other); });
+      if (!guarded && own.terms.size() == stored[axis].terms.size()) continue;  // this axis says nothing of the turn
       Affine rest = wanted[axis] - space_.substitute(stored[axis] - own, pinned);
       const std::vector<DigitRun> runs = digit_runs(space_, own).value_or(std::vector<DigitRun>());
       for (auto run = runs.rbegin(); run != runs.rend(); ++run) {
