@@ -1,6 +1,7 @@
 # make         the program, at build/assay
 # make demo    builds it and runs an example in each dialect
 # make test    builds and runs the test suite
+# make test-mpi  tests runs across processes, with Open MPI
 # make lint    clang-format, clang-tidy, ruff and mypy
 
 BUILD ?= build
@@ -11,7 +12,7 @@ MAKEFLAGS += -j$(shell getconf _NPROCESSORS_ONLN) --no-builtin-rules
 REQUIRED := -std=c++20 -fopenmp -ffp-contract=off -fno-math-errno -I. -isystem /usr/include/eigen3
 WARNINGS := -Wall -Wextra -Wno-missing-field-initializers $(if $(WERROR),-Werror) 
 COMPILE = $(CXX) $(REQUIRED) $(WARNINGS) $(CPPFLAGS) $(CXXFLAGS) -MMD -MP
-LDLIBS := -lfmt -lsleef -lxxhash
+LDLIBS := -lfmt -lsleef -lxxhash -lzip
 
 sources = $(sort $(shell find $(1) -name '*.cpp'))
 objects = $(patsubst %.cpp,$(BUILD)/%.o,$(call sources,$(1)))
@@ -25,14 +26,32 @@ FLAGS_avx2 := -mavx2 -mfma -mf16c
 FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl
 LIBRARY := $(call objects,ir ops io parsers interp golden) $(WIDER)
 
-.PHONY: all demo test lint clean dependencies
+.PHONY: all demo test lint clean dependencies mpi-dependencies test-mpi
 all: $(BUILD)/assay
 
 dependencies:
 	@CXX="$(CXX)" scripts/dependencies.sh
 
-$(BUILD)/assay: $(call objects,cli) $(LIBRARY)
-	$(CXX) $(CXXFLAGS) $(LDFLAGS) -fopenmp $^ $(LDLIBS) -o $@
+mpi-dependencies: dependencies
+	@CXX="$(CXX)" scripts/dependencies.sh mpi
+
+# `make MPI=1` lets mpirun start the program. The stamp relinks it when that choice changes.
+FRONT := $(patsubst %.cpp,$(BUILD)/%.o,$(wildcard cli/*.cpp))
+LAUNCHER := $(if $(MPI),mpi,alone)
+$(BUILD)/assay: $(FRONT) $(BUILD)/cli/launchers/$(LAUNCHER).o $(LIBRARY) $(BUILD)/launcher-$(LAUNCHER).stamp
+	$(CXX) $(CXXFLAGS) $(LDFLAGS) -fopenmp $(filter %.o,$^) $(LDLIBS) $(if $(MPI),$(MPI_LIBS)) -o $@
+
+$(BUILD)/launcher-%.stamp:
+	@mkdir -p $(@D) && rm -f $(BUILD)/launcher-*.stamp && touch $@
+
+$(BUILD)/assay-mpi: $(FRONT) $(BUILD)/cli/launchers/mpi.o $(LIBRARY)
+	$(CXX) $(CXXFLAGS) $(LDFLAGS) -fopenmp $^ $(LDLIBS) $(MPI_LIBS) -o $@
+
+MPI_FLAGS = $(patsubst -I%,-isystem %,$(shell mpicc --showme:compile))
+MPI_LIBS = $(shell mpicc --showme:link)
+$(BUILD)/cli/launchers/mpi.o: cli/launchers/mpi.cpp | mpi-dependencies
+	@mkdir -p $(@D)
+	$(COMPILE) $(MPI_FLAGS) -c $< -o $@
 
 $(BUILD)/assay-tests: $(call objects,tests) $(LIBRARY)
 	$(CXX) $(CXXFLAGS) $(LDFLAGS) -fopenmp $^ $(LDLIBS) -o $@
@@ -56,8 +75,11 @@ demo: $(BUILD)/assay
 test: $(BUILD)/assay $(BUILD)/assay-tests
 	ASSAY=$(abspath $(BUILD)/assay) $(BUILD)/assay-tests
 
-lint:
-	scripts/lint.sh $(REQUIRED)
+test-mpi: $(BUILD)/assay-mpi $(BUILD)/assay-tests
+	ASSAY=$(abspath $(BUILD)/assay-mpi) $(BUILD)/assay-tests --no-skip --test-suite=mpi
+
+lint: mpi-dependencies
+	scripts/lint.sh $(REQUIRED) $(MPI_FLAGS)
 
 clean:
 	rm -rf $(BUILD)

@@ -10,11 +10,14 @@ enum ExitStatus : uint8_t { kDone = 0, kDisagreement = 1, kBadInput = 2, kProgra
 struct Request {
   RunOptions run;
   fs::path output;
+  std::string format = "npy";
   bool json = false;
   bool verbose = false;
 };
 
 int run(const Request& request);
 int info(const Request& request);
+int stubs(const Request& request);
+int synth(const Request& request);
 
 }  // namespace assay::cli

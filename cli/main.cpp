@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/terminal.h"
+#include "golden/export.h"
 #include "ir/error.h"
 #include "ops/engine/parallel.h"
 
@@ -29,16 +30,20 @@ void add_model_options(CLI::App& command, RunOptions& options) {
   add_repeatable(command, "--link", options.links, "FILE", "TVMScript that defines what the model calls and lacks");
 }
 
-void add_run_options(CLI::App& command, RunOptions& options) {
+void add_input_options(CLI::App& command, RunOptions& options) {
   add_model_options(command, options);
   command.add_option("--func", options.function, "The function or kernel to run; by default main, or the only one")->type_name("NAME");
   add_path(command, "--plan", options.plan, "FILE", "Several calls that share state, as JSON");
-  add_path(command, "--inputs", options.inputs, "DIR", "A folder with NAME.npy for each parameter");
-  add_path(command, "--weights", options.weights, "PATH", "The folder that @model_path stands for, or the weight file");
+  add_path(command, "--inputs", options.inputs, "DIR", "A folder with NAME.npy for each parameter, or an archive");
+  add_path(command, "--weights", options.weights, "PATH", "MIL: the folder that @model_path stands for, or the weight file. TVM: an archive or its folder");
   add_repeatable(command, "--dim", options.dims, "NAME=INT", "A symbolic dimension or scalar parameter");
   add_repeatable(command, "--shape", options.shapes, "NAME=SIZES[:DTYPE]", "A type that the text leaves open, as in x=1x64:float16");
   command.add_option_function<int64_t>("--seed", [&](int64_t seed) { options.seed = seed; }, "Synthesize the inputs and weights that are not supplied");
   command.add_option("--ranks", options.ranks, "How many devices to simulate")->check(CLI::Range(1, kMostRanks).description(""));
+  add_repeatable(command, "--per-rank", options.per_rank, "NAMES", "The synthetic tensors that differ by rank: a glob, 'params[4..9]' or none");
+}
+
+void add_execution_options(CLI::App& command, RunOptions& options) {
   command.add_option_function<std::string>("--precision", [&](const std::string& name) { options.precision = name == "f64" ? Precision::F64 : Precision::Declared; },
                                            "Round as the dump declares, or compute in float64")
       ->check(CLI::IsMember({"declared", "f64"}));
@@ -57,14 +62,27 @@ int dispatch(int argc, char** argv) {
   };
 
   CLI::App& run_command = add_command("run", "Run a dump and write its outputs", "assay run model.mil --seed 1 -o golden", run);
-  add_run_options(run_command, request.run);
+  add_input_options(run_command, request.run);
+  add_execution_options(run_command, request.run);
   add_path(run_command, "-o,--output", request.output, "DIR", "The folder to write")->required();
   add_repeatable(run_command, "--dump", request.run.dumps, "GLOB", "Also write the intermediate tensors whose names match");
+  run_command.add_flag("--dump-taps", request.run.dump_taps, "Also write the results of tvm.save_and_copy_tensor");
   run_command.add_flag("-v,--verbose", request.verbose, "Print the summary even when not at a terminal");
 
   CLI::App& info_command = add_command("info", "List a dump's functions, and what it lacks", "assay info model.mil", info);
   add_model_options(info_command, request.run);
   info_command.add_flag("--json", request.json, "Print JSON");
+
+  CLI::App& stubs_command = add_command("stubs", "Write signatures for the functions that a dump lacks", "assay stubs model.txt -o kernels.py", stubs);
+  add_model_options(stubs_command, request.run);
+  add_path(stubs_command, "-o,--output", request.output, "FILE", "A new file to write, in place of standard output");
+
+  CLI::App& synth_command = add_command("synth", "Write out the synthetic inputs and weights of a seed",
+                                        "assay synth model.txt --seed 1 --format safetensors -o data", synth);
+  add_input_options(synth_command, request.run);
+  synth_command.get_option("--seed")->required();
+  add_path(synth_command, "-o,--output", request.output, "DIR", "A new folder to write")->required();
+  synth_command.add_option("--format", request.format, "For all but Core ML weights, which go in weight.bin; npy by default")->check(CLI::IsMember(export_formats()));
 
   try {
     app.parse(argc, argv);

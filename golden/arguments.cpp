@@ -42,7 +42,7 @@ class Gatherer {
  private:
   Value from_plan(const PlanArgument& argument, const Type& type) {
     if (argument.kind == PlanArgument::Kind::Literal) return argument.value;
-    if (argument.kind == PlanArgument::Kind::File) return as_parameter(supply_.read(argument.file, type.dtype), type);
+    if (argument.kind == PlanArgument::Kind::File) return as_parameter(supply_.files().read(argument.file, type.dtype), type);
     if (argument.kind == PlanArgument::Kind::Tuple) {
       Value::Tuple items;
       for (const PlanArgument& item : argument.items) items.push_back(from_plan(item, items.size() < type.elements.size() ? type.elements[items.size()] : Type()));
@@ -57,8 +57,13 @@ class Gatherer {
     return value;
   }
 
-  // A shape or a scalar may come in a file too.
-  static Value as_parameter(const Tensor& tensor, const Type& type) {
+  // A shape, a scalar or the rows of a KV cache may come in a file too.
+  Value as_parameter(const Tensor& tensor, const Type& type) const {
+    if (type.kind == Type::Kind::Object && tensor.rank() > 0) {
+      const auto cache = std::make_shared<KvCache>();
+      cache->write(0, tensor, context_);
+      return std::shared_ptr<Object>(cache);
+    }
     if (type.kind == Type::Kind::Scalar && tensor.count() == 1) {
       const Scalar value = elements_of(tensor)[0];
       return is_float(tensor.dtype()) ? Value(value.real) : Value(value.integer);
@@ -76,7 +81,7 @@ class Gatherer {
       for (const Type& element : type.elements) elements.push_back(supplied(fmt::format("{}.{}", name, elements.size()), element));
       return elements;
     }
-    if (const Tensor tensor = supply_.find(name, context_.rank, type.dtype)) return as_parameter(tensor, type);
+    if (const Tensor tensor = supply_.files().find(name, context_.rank, type.dtype)) return as_parameter(tensor, type);
     const GivenShape* given = supply_.given_shape(name);
     if (const auto dtype = given && given->dtype ? given->dtype : type.dtype; given && dtype) return missing(name, {*dtype, given->shape});
     return {};
@@ -111,7 +116,7 @@ class Gatherer {
       return elements;
     }
     if (!given.is_none()) return given;
-    if (type.kind == Type::Kind::Any) return new_cache(name);
+    if (type.kind == Type::Kind::Object) return new_cache(name);
     if (const auto number = sources_.dims.find(name); number != sources_.dims.end() && type.kind == Type::Kind::Scalar) return number->second;
 
     const auto fallback = function_.default_shapes.find(name);

@@ -53,12 +53,6 @@ std::vector<Summary> summarize(const Module& module) {
   return all;
 }
 
-std::vector<MissingCallee> missing_in(const Module& module) {
-  std::vector<const Function*> all;
-  for (const Function& function : module.functions) all.push_back(&function);
-  return missing_callees(module, all);
-}
-
 std::vector<std::string> unsupported_in(const Module& module) {
   std::vector<std::string> all;
   for (const Unsupported& each : module.unsupported) {
@@ -94,7 +88,7 @@ std::string info_text(const Module& module) {
     if (!ops.empty()) line("  ops  " + listed(counted, 6));
   }
   if (!kernels.empty()) line(fmt::format("{} kernel{}: {}", kernels.size(), kernels.size() == 1 ? "" : "s", listed(kernels, 4)));
-  for (const MissingCallee& missing : missing_in(module)) line("missing: " + missing.signature());
+  for (const MissingCallee& missing : missing_callees(module)) line("missing: " + missing.signature());
   for (const std::string& what : unsupported_in(module)) line("unsupported: " + what);
   return text;
 }
@@ -108,7 +102,7 @@ std::string info_json(const Module& module) {
                                  {"outputs", to_json(summary.outputs)},
                                  {"ops", summary.ops}});
   }
-  for (const MissingCallee& missing : missing_in(module)) json["missing"].push_back(missing.call->callee);
+  for (const MissingCallee& missing : missing_callees(module)) json["missing"].push_back(missing.call->callee);
   return to_text(json);
 }
 

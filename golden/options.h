@@ -20,9 +20,11 @@ struct RunOptions {
   std::vector<std::string> shapes;  // NAME=SIZES[:DTYPE]
   std::optional<int64_t> seed;
   int ranks = 1;
+  std::vector<std::string> per_rank;  // the synthetic tensors that differ by rank, if not those that the check finds
   Precision precision = Precision::Declared;
   tir::Tiers tiers = tir::Tiers::Both;
   std::vector<std::string> dumps;  // globs
+  bool dump_taps = false;
 };
 
 struct GivenShape {

@@ -6,6 +6,7 @@
 
 #include "golden/canonical.h"
 #include "golden/staging.h"
+#include "interp/wire.h"
 #include "io/npy.h"
 #include "ir/error.h"
 #include "ops/engine/parallel.h"
@@ -41,8 +42,9 @@ class FileNames {
 
 class Recorder final : public StepObserver {
  public:
-  Recorder(const RunOptions& options, fs::path folder, const Progress& progress) : options_(options), folder_(std::move(folder)), progress_(progress) {
-    for (const std::string& glob : options.dumps) {
+  Recorder(Session& session, fs::path folder, const Progress& progress)
+      : options_(session.options()), cluster_(session.cluster()), folder_(std::move(folder)), progress_(progress) {
+    for (const std::string& glob : options_.dumps) {
       glob.find_first_of("*?[") == std::string::npos ? void(names_.insert(glob)) : wildcards_.push_back(glob);
     }
   }
@@ -55,7 +57,7 @@ class Recorder final : public StepObserver {
 
   bool wants(const Site& site) override {
     if (names_.contains(site.name())) return matched_.insert(site.name()), true;
-    bool wanted = false;
+    bool wanted = options_.dump_taps && site.node->op && (site.node->op->traits & Op::kTap) != 0;
     for (const std::string& glob : wildcards_) {
       if (site.names_parameter || fnmatch(glob.c_str(), site.name().c_str(), 0) != 0) continue;
       matched_.insert(glob);
@@ -67,10 +69,26 @@ class Recorder final : public StepObserver {
   void observe(const Site& site, Value& value) override {
     for_each_tensor(value, site.name(), [&](const std::string& name, const Tensor& tensor) {
       if (is_placeholder(tensor)) throw bad_input("`{}` cannot be dumped, since nothing supplies it", name);
-      const std::optional<int> rank = options_.ranks > 1 ? std::optional(site.rank) : std::nullopt;
-      TensorEntry& entry = tensors.emplace_back(describe("tensors", {name, step_, rank, site.path, site.iterations}, tensor));
-      write(entry, prepared(tensor, entry.type.dtype));
+      if (cluster_.is_first_process()) {
+        return dump({name, step_, options_.ranks > 1 ? std::optional(site.rank) : std::nullopt, site.path, site.iterations}, tensor);
+      }
+      outbox_.put(name);
+      outbox_.put(site.path);
+      outbox_.put(site.iterations);
+      outbox_.put(tensor);
     });
+  }
+
+  // The first process writes for all, in the order in which ranks take their turns in one process.
+  void ranks_met() override {
+    if (!cluster_.has_other_processes() || (options_.dumps.empty() && !options_.dump_taps)) return;
+    std::vector<std::string> messages = cluster_.share(outbox_.take(), Cluster::Audience::FirstProcess);
+    for (int rank = 1; rank < cluster_.ranks() && cluster_.is_first_process(); ++rank) {
+      for (Wire inbox(std::move(messages[rank])); inbox.has_more();) {
+        const TensorKey key = {inbox.text(), step_, rank, inbox.text(), inbox.numbers()};
+        dump(key, inbox.tensor());
+      }
+    }
   }
 
   std::vector<TensorEntry> write_outputs(const std::vector<Output>& outputs) {
@@ -97,6 +115,11 @@ class Recorder final : public StepObserver {
   std::vector<TensorEntry> tensors;
 
  private:
+  void dump(const TensorKey& key, const Tensor& tensor) {
+    TensorEntry& entry = tensors.emplace_back(describe("tensors", key, tensor));
+    write(entry, prepared(tensor, entry.type.dtype));
+  }
+
   TensorEntry describe(const std::string& list, const TensorKey& key, const Tensor& tensor) {
     TensorEntry entry{.key = key,
                       .type = {numpy_dtype(held_as(tensor.dtype(), options_.precision)), tensor.shape()},
@@ -113,6 +136,8 @@ class Recorder final : public StepObserver {
   }
 
   const RunOptions& options_;
+  Cluster& cluster_;
+  Wire outbox_;
   fs::path folder_;
   const Progress& progress_;
   std::set<std::string> names_;
@@ -125,11 +150,22 @@ class Recorder final : public StepObserver {
 }  // namespace
 
 Recording record(Session& session, const fs::path& folder, const Progress& progress) {
+  Cluster& cluster = session.cluster();
+  if (!cluster.is_first_process()) {
+    // If the first process is killed outright, those that can see its draft remove it.
+    StagedFolder::discard_on_signal(cluster.share("", Cluster::Audience::Everyone)[0]);
+    Recorder relay(session, {}, progress);
+    session.run(relay);
+    cluster.share("", Cluster::Audience::Everyone);
+    return {};
+  }
   StagedFolder staged(folder, require_only_a_result);
-  Recorder recorder(session.options(), staged.path(), progress);
+  cluster.share(staged.path().string(), Cluster::Audience::Everyone);
+  Recorder recorder(session, staged.path(), progress);
   std::vector<Output> outputs = session.run(recorder);
   const Manifest manifest{session.options(), session.supply().synthesized(), recorder.write_outputs(outputs), recorder.tensors};
   write_manifest(manifest, staged.path(), staged.target());
+  cluster.share("", Cluster::Audience::Everyone);  // every rank has finished
   staged.publish();
   return {std::move(outputs), manifest.tensors.size(), recorder.unmatched()};
 }

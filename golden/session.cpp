@@ -31,7 +31,7 @@ Session::Session(RunOptions options, Module module, std::unique_ptr<Cluster> clu
   }
   StepObserver nobody;
   run_steps(nobody, true);
-  supply_.require_complete();
+  supply_.settle();
 }
 
 void Session::find_entries() {
@@ -42,7 +42,7 @@ void Session::find_entries() {
       // A kernel that was only partly read has no sound signature.
       const Function named{.name = step.function};
       require_runnable(module_, {&named});
-      const auto is_supplied = [&](const std::string& name) { return step.arguments.contains(name) || supply_.has(name); };
+      const auto is_supplied = [&](const std::string& name) { return step.arguments.contains(name) || supply_.files().find(name, 0, std::nullopt); };
       function = &kernel_entries_.emplace_back(function_calling(*module_.find_kernel(step.function), is_supplied));
     }
     entries_.push_back(function);

@@ -32,6 +32,7 @@ class Session {
   const Module& module() const { return module_; }
   const std::vector<PlanStep>& steps() const { return steps_; }
   const Function& entry(size_t step) const { return *entries_[step]; }
+  Cluster& cluster() { return *cluster_; }
   Supply& supply() { return supply_; }
   Runtime& runtime() { return runtime_; }
 

@@ -68,6 +68,11 @@ void StagedFolder::publish() {
   if (failure) throw bad_input("cannot write {}: {}", target_.string(), failure.message());
 }
 
+void StagedFolder::discard_on_signal(const fs::path& draft) {
+  const std::lock_guard lock(drafts_mutex);
+  drafts.insert(draft);
+}
+
 void StagedFolder::discard_all() {
   drafts_mutex.lock();  // for good: nothing may be published after this
   for (const fs::path& draft : drafts) {

@@ -21,6 +21,8 @@ class StagedFolder {
 
   // For a process that is about to be ended by a signal.
   static void discard_all();
+  // Adds another process's draft to those.
+  static void discard_on_signal(const fs::path& draft);
 
  private:
   void check_target() const;

@@ -1,30 +1,51 @@
 #include "golden/supply.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 
 #include "io/blob.h"
-#include "io/npy.h"
 #include "ir/error.h"
+#include "ir/numerals.h"
 
 namespace assay {
 namespace {
 
 constexpr std::string_view kModelPath = "@model_path/";
 
-// Floats are rounded to the declared type, as Core ML rounds its inputs. Integers must keep their values.
-Tensor converted(const Tensor& tensor, DType dtype, const std::string& origin) {
-  if (tensor.dtype() == dtype) return tensor;
-  const Term given(tensor, Precision::Declared);
-  Tensor result = dense(given.as(dtype).tensor());
-  if (is_float(dtype) && is_float(tensor.dtype())) return result;
-  const Term now(result, Precision::Declared);
-  const Term kept = minimum(equal(now.as(tensor.dtype()), given), equal(less(now, 0), less(given, 0)));
-  const Term all = Term(reshaped(kept.tensor(), {tensor.count()}), Precision::Declared).reduce(ScalarOp::MinOrNan, {0});
-  if (elements_of(all.tensor())[0].integer == 0) {
-    throw bad_input("{} is {}, and has values that {} cannot hold", origin, name_of(tensor.dtype()), name_of(dtype));
+// "params[164..484], x": runs of a tuple's elements are folded.
+std::string folded(const std::vector<std::string>& names) {
+  std::map<std::string, std::set<int64_t>> elements;
+  std::vector<std::string> parts;
+  for (const std::string& name : names) {
+    const auto index = parse_integer(name.substr(name.rfind('.') + 1));
+    index ? void(elements[name.substr(0, name.rfind('.'))].insert(*index)) : parts.push_back(name);
   }
-  return result;
+  for (const auto& [tuple, indices] : elements) {
+    for (const int64_t first : indices) {
+      if (indices.contains(first - 1)) continue;
+      int64_t last = first;
+      while (indices.contains(last + 1)) ++last;
+      parts.push_back(last == first ? fmt::format("{}[{}]", tuple, first) : fmt::format("{}[{}..{}]", tuple, first, last));
+    }
+  }
+  return listed(parts, 20);
 }
+
+// `pattern` is a glob, or a run of a tuple's elements as `folded` writes it.
+bool matches(const std::string& pattern, const std::string& name) {
+  const size_t open = pattern.find('[');
+  if (open != std::string::npos && pattern.ends_with(']') && name.starts_with(pattern.substr(0, open) + ".")) {
+    const std::string range = pattern.substr(open + 1, pattern.size() - open - 2);
+    const auto first = parse_integer(range.substr(0, range.find('.')));
+    const auto last = parse_integer(range.substr(range.rfind('.') + 1));
+    const auto index = parse_integer(name.substr(open + 1));
+    if (first && last && index) return *index >= *first && *index <= *last;
+  }
+  return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+}
+
+bool has_blobs(const Module& module) { return std::ranges::count(module.constants, Constant::Kind::Blob, &Constant::kind) > 0; }
 
 // The outermost bundle that holds `folder`, or else the folder itself.
 fs::path bundle_root(const fs::path& folder) {
@@ -38,29 +59,13 @@ fs::path bundle_root(const fs::path& folder) {
 
 }  // namespace
 
-Supply::Supply(const RunOptions& options, const Module& module) : options_(options), module_(module), shapes_(parse_shapes(options.shapes)) {
-  if (!options.inputs.empty() && !fs::is_directory(options.inputs)) throw bad_input("--inputs: there is no folder {}", options.inputs.string());
+fs::path path_in_model(const Constant& blob) { return blob.path.substr(blob.path.starts_with(kModelPath) ? kModelPath.size() : 0); }
+
+Supply::Supply(const RunOptions& options, const Module& module)
+    : options_(options), module_(module), shapes_(parse_shapes(options.shapes)),
+      files_({options.inputs, has_blobs(module) ? fs::path() : options.weights}, module) {
+  if (!options.inputs.empty() && !fs::exists(options.inputs)) throw bad_input("--inputs: there is no {}", options.inputs.string());
   if (!options.weights.empty() && !fs::exists(options.weights)) throw bad_input("--weights: there is no {}", options.weights.string());
-}
-
-const MappedFile& Supply::mapped(const fs::path& path) {
-  const auto known = files_.find(path);
-  return known != files_.end() ? known->second : files_.emplace(path, map_file(path)).first->second;
-}
-
-Tensor Supply::read(const fs::path& file, std::optional<DType> dtype) {
-  const Tensor tensor = read_npy(mapped(file));
-  return converted(tensor, dtype.value_or(tensor.dtype()), file.string());
-}
-
-Tensor Supply::find(const std::string& name, int rank, std::optional<DType> dtype) {
-  if (options_.inputs.empty()) return {};
-  for (const fs::path& folder : {options_.inputs / fmt::format("rank{}", rank), options_.inputs}) {
-    std::error_code too_long;
-    const fs::path file = folder / (name + ".npy");
-    if (fs::exists(fs::symlink_status(file, too_long))) return read(file, dtype);
-  }
-  return {};
 }
 
 const GivenShape* Supply::given_shape(const std::string& name) {
@@ -83,12 +88,39 @@ Tensor Supply::stand_in(const std::string& name, const TensorType& type, const C
 }
 
 Tensor Supply::stand_in(const std::shared_ptr<Demand>& demand, const Context& context) {
-  if (context.is_check) return placeholder(demand->type, {demand});
-  const Recipe recipe = recipe_for(*demand, options_.seed.value_or(0), context.rank);
-  Tensor& tensor = stand_ins_[{demand.get(), recipe.stream}];
-  if (!tensor && options_.seed) synthesized_.push_back({demand->name, demand->type, recipe});
-  if (!tensor) tensor = options_.seed ? synthesize(recipe, demand->type) : placeholder(demand->type);
-  return tensor;
+  if (context.is_check || !options_.seed) return placeholder(demand->type, {demand});
+  return synthesize(recipe_for(*demand, *options_.seed, context.rank), demand->type);
+}
+
+std::vector<Supply::Synthesized> Supply::synthesized() const {
+  std::vector<Synthesized> all;
+  for (const auto& demand : in_order_) {
+    const auto blob = blobs_.find(demand.get());
+    for (int rank = 0; options_.seed && demand->is_read && rank < (demand->differs_by_rank ? options_.ranks : 1); ++rank) {
+      all.push_back({demand->name, demand->type, recipe_for(*demand, *options_.seed, rank),
+                     demand->differs_by_rank ? std::optional(rank) : std::nullopt, blob == blobs_.end() ? nullptr : blob->second});
+    }
+  }
+  return all;
+}
+
+void Supply::settle() {
+  settle_ranks();
+  require_complete();
+}
+
+void Supply::settle_ranks() {
+  const auto is_named = [&](const Demand& demand, const std::string& pattern) { return matches(pattern, demand.name); };
+  for (const std::string& pattern : options_.per_rank) {
+    if (pattern == "none" || std::ranges::any_of(in_order_, [&](const auto& demand) { return is_named(*demand, pattern); })) continue;
+    throw bad_input("--per-rank '{}' matches no synthetic tensor", pattern);
+  }
+  for (const auto& demand : in_order_) {
+    if (!options_.per_rank.empty()) {
+      demand->differs_by_rank = std::ranges::any_of(options_.per_rank, [&](const std::string& pattern) { return is_named(*demand, pattern); });
+    }
+    demand->differs_by_rank &= options_.ranks > 1;
+  }
 }
 
 void Supply::require_complete() const {
@@ -114,14 +146,28 @@ void Supply::require_complete() const {
 }
 
 std::vector<std::string> Supply::choices() const {
-  if (chosen_types_.empty()) return {};
-  return {"the text does not force the types of some synthetic weights; chose " + listed(chosen_types_, 4)};
+  std::vector<std::string> choices;
+  if (!chosen_types_.empty()) choices.push_back("the text does not force the types of some synthetic weights; chose " + listed(chosen_types_, 4));
+  std::vector<std::string> own;
+  std::vector<std::string> inputs;
+  for (const Synthesized& tensor : synthesized()) {
+    if (tensor.rank == 0) own.push_back(tensor.name);
+    if (!tensor.blob && tensor.rank.value_or(0) == 0) inputs.push_back(tensor.name);
+  }
+  if (!inputs.empty() && (!options_.inputs.empty() || (!options_.weights.empty() && !has_blobs(module_)))) {
+    choices.push_back("not in the given files, so synthesized: " + folded(inputs));
+  }
+  if (options_.ranks > 1 && !inputs.empty()) {
+    choices.push_back(fmt::format("synthetic tensors that differ by rank: {}; the rest are replicated{}", own.empty() ? "none" : folded(own),
+                                  options_.per_rank.empty() ? " (--per-rank overrides this)" : ""));
+  }
+  return choices;
 }
 
 fs::path Supply::blob_path(const Constant& constant) const {
   if (fs::is_regular_file(options_.weights)) return options_.weights;
   const fs::path folder = options_.weights.empty() ? options_.model.parent_path() : options_.weights;
-  const fs::path path = folder / constant.path.substr(constant.path.starts_with(kModelPath) ? kModelPath.size() : 0);
+  const fs::path path = folder / path_in_model(constant);
   const fs::path root = bundle_root(fs::absolute(folder / ".").lexically_normal());
   const fs::path inside = fs::absolute(path).lexically_normal().lexically_relative(root);
   if (inside.empty() || *inside.begin() == "..") {
@@ -137,7 +183,7 @@ const MappedFile* Supply::blob_file(const Constant& constant) {
     throw bad_input("the dump reads several weight files, so --weights must be the folder that @model_path stands for");
   }
   const fs::path path = blob_path(constant);
-  if (!options_.weights.empty() || fs::exists(fs::symlink_status(path))) entry->second = &mapped(path);
+  if (!options_.weights.empty() || fs::exists(fs::symlink_status(path))) entry->second = &files_.mapped(path);
   return entry->second;
 }
 
@@ -146,7 +192,7 @@ std::optional<TensorType> Supply::given_type(const Constant& constant) {
     if (!given->dtype) throw bad_input("--shape {0} needs a type too, as in --shape {0}=1x64:float16", constant.name);
     return TensorType{*given->dtype, given->shape};
   }
-  const Tensor supplied = constant.kind == Constant::Kind::Omitted ? find(constant.name, 0, std::nullopt) : Tensor();
+  const Tensor supplied = constant.kind == Constant::Kind::Omitted ? files_.find(constant.name, 0, std::nullopt) : Tensor();
   return supplied ? std::optional(supplied.type()) : std::nullopt;
 }
 
@@ -173,14 +219,15 @@ bool Supply::may_choose(const Constant& constant, const TensorType& choice) {
 
 Tensor Supply::tensor(const Constant& constant, const TensorType& type, const Context& context) {
   if (constant.kind == Constant::Kind::Omitted) {
-    const Tensor supplied = find(constant.name, context.rank, type.dtype);
+    const Tensor supplied = files_.find(constant.name, context.rank, type.dtype);
     return supplied ? supplied : stand_in(constant.name, type, context);
   }
   if (const MappedFile* file = blob_file(constant)) return read_blob(*file, constant.offset, type);
   // Named by its place, since several statements may share one blob.
   const auto wanted = demand(fmt::format("{}@{}", constant.path.substr(constant.path.rfind('/') + 1), constant.offset), constant.path + to_string(type));
   wanted->type = type;
-  wanted->is_constant = true;
+  wanted->is_constant = wanted->is_read = true;
+  blobs_[wanted.get()] = &constant;
   return stand_in(wanted, context);
 }
 

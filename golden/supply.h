@@ -6,19 +6,20 @@
 
 #include <set>
 
+#include "golden/files.h"
 #include "golden/options.h"
 #include "golden/synthesis.h"
 
 namespace assay {
 
+// Where a blob's file is, relative to the folder that @model_path stands for.
+fs::path path_in_model(const Constant& blob);
+
 class Supply final : public ConstantSource {
  public:
   Supply(const RunOptions& options, const Module& module);
 
-  // The tensor that the user supplied for `name`, or null. `dtype` is the type that it is declared with, if any.
-  Tensor find(const std::string& name, int rank, std::optional<DType> dtype);
-  bool has(const std::string& name) { return static_cast<bool>(find(name, 0, std::nullopt)); }
-  Tensor read(const fs::path& file, std::optional<DType> dtype);
+  TensorFiles& files() { return files_; }
   bool synthesizes() const { return options_.seed.has_value(); }
   const GivenShape* given_shape(const std::string& name);
 
@@ -26,16 +27,17 @@ class Supply final : public ConstantSource {
   std::shared_ptr<Demand> demand(const std::string& name, const std::string& key);
   Tensor stand_in(const std::string& name, const TensorType& type, const Context& context);
   Tensor stand_in(const std::shared_ptr<Demand>& demand, const Context& context);
-  // Between the check and the run: throws if something is needed that is neither supplied nor to be synthesized.
-  void require_complete() const;
+  // Between the check and the run. Throws if something is needed that is neither supplied nor to be synthesized.
+  void settle();
 
   struct Synthesized {
     std::string name;
     TensorType type;
     Recipe recipe;
+    std::optional<int> rank;         // if each rank has its own
+    const Constant* blob = nullptr;  // if it stands for one
   };
-  const std::vector<Synthesized>& synthesized() const { return synthesized_; }
-  const std::map<fs::path, MappedFile>& files() const { return files_; }
+  std::vector<Synthesized> synthesized() const;
   // What was chosen for the user, who should be told.
   std::vector<std::string> choices() const;
 
@@ -45,7 +47,8 @@ class Supply final : public ConstantSource {
   Tensor tensor(const Constant& constant, const TensorType& type, const Context& context) override;
 
  private:
-  const MappedFile& mapped(const fs::path& path);
+  void settle_ranks();
+  void require_complete() const;
   fs::path blob_path(const Constant& constant) const;
   // Null if the weights are to be synthesized.
   const MappedFile* blob_file(const Constant& constant);
@@ -54,12 +57,11 @@ class Supply final : public ConstantSource {
   const Module& module_;
   std::map<std::string, GivenShape> shapes_;
   std::set<std::string> used_shapes_;
-  std::map<fs::path, MappedFile> files_;
+  TensorFiles files_;
   std::map<std::string, const MappedFile*> blob_files_;  // by the path in the dump
   std::map<std::string, std::shared_ptr<Demand>> demands_;
   Demands in_order_;
-  std::map<std::pair<const Demand*, std::string>, Tensor> stand_ins_;  // by stream
-  std::vector<Synthesized> synthesized_;
+  std::map<const Demand*, const Constant*> blobs_;
   std::vector<std::string> chosen_types_;
 };
 

@@ -137,10 +137,20 @@ std::vector<MissingCallee> missing_callees(const Module& module, const std::vect
   return missing;
 }
 
+std::vector<MissingCallee> missing_callees(const Module& module) {
+  std::vector<const Function*> all;
+  for (const Function& function : module.functions) all.push_back(&function);
+  return missing_callees(module, all);
+}
+
 void require_runnable(const Module& module, const std::vector<const Function*>& entries) {
   std::set<std::string> reached;
   for (const Function* entry : entries) reached.insert(entry->name);
-  for_each_call(module, entries, [&](const Function&, const Node& node) { reached.insert(node.callee); });
+  for_each_call(module, entries, [&](const Function&, const Node& node) {
+    const Function* function = module.find_function(node.callee);
+    const Kernel* kernel = module.find_kernel(node.callee);
+    reached.insert(function ? function->name : kernel ? kernel->name : node.callee);
+  });
   std::vector<std::string> lacking;
   Span first;
   for (const Unsupported& each : module.unsupported) {

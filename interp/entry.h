@@ -22,8 +22,9 @@ struct MissingCallee {
   std::string signature() const;
 };
 
-// Among the functions that `entries` reach.
+// Among the functions that `entries` reach, or among all.
 std::vector<MissingCallee> missing_callees(const Module& module, const std::vector<const Function*>& entries);
+std::vector<MissingCallee> missing_callees(const Module& module);
 // Throws unless everything that `entries` reach is defined and supported.
 void require_runnable(const Module& module, const std::vector<const Function*>& entries);
 

@@ -97,6 +97,16 @@ void Machine::run() {
   });
 }
 
+std::string Machine::collective() const {
+  const Call& call = waiting_.value();
+  std::vector<std::string> settings;
+  for (const Operand& operand : call.node().operands) {
+    if (operand.name != "x") settings.push_back(operand.name + " = " + describe(call.value(operand.name)));
+  }
+  std::ranges::sort(settings);
+  return fmt::format("{}({})", call.node().callee, listed(settings));
+}
+
 const Tensor& Machine::contribution() const { return waiting_.value().tensor("x"); }
 
 void Machine::resume(const std::vector<Tensor>& contributions) {

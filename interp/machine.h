@@ -38,6 +38,8 @@ class Machine {
 
   // The collective that it has stopped at, or null if it has returned.
   const Node* waiting_at() const { return waiting_ ? &waiting_->node() : nullptr; }
+  // Its name and settings, on which all ranks must agree.
+  std::string collective() const;
   const Tensor& contribution() const;
   // Completes the collective, given the tensors of all ranks.
   void resume(const std::vector<Tensor>& contributions);

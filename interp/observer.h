@@ -23,6 +23,8 @@ class Observer {
   virtual ~Observer() = default;
   // Called before each statement of the entry function.
   virtual void progress(size_t /*done*/, size_t /*total*/) {}
+  // Called on every process once all ranks have reached a collective, or returned.
+  virtual void ranks_met() {}
   // A value that nobody wants may never exist: it is fused into its reader.
   virtual bool wants(const Site& /*site*/) { return false; }
   // The observer may put another value in its place.

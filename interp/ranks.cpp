@@ -2,15 +2,36 @@
 
 #include <numeric>
 
+#include "interp/wire.h"
 #include "ir/error.h"
 
 namespace assay {
 namespace {
 
+// What a rank brings to a meeting.
+struct Arrival {
+  std::string place;  // the collective, or that the rank has returned
+  Tensor tensor;      // null if it has returned
+};
+
 Arrival arrival_of(const Machine& machine) {
-  const Node* node = machine.waiting_at();
-  if (!node) return {"has returned", {}};
-  return {fmt::format("calls {}", node->callee), machine.contribution()};
+  if (!machine.waiting_at()) return {"has returned", {}};
+  return {"calls " + machine.collective(), machine.contribution()};
+}
+
+// A check needs only types, so each process makes it alone, as if the others were like itself.
+std::vector<Arrival> meet(Cluster& cluster, std::vector<Arrival> local, bool is_check) {
+  if (!cluster.has_other_processes()) return local;
+  if (is_check) return {static_cast<size_t>(cluster.ranks()), local[0]};
+  Wire own;
+  own.put(local[0].place);
+  own.put(local[0].tensor);
+  std::vector<Arrival> all;
+  for (std::string& bytes : cluster.share(own.take(), Cluster::Audience::Everyone)) {
+    Wire theirs(std::move(bytes));
+    all.push_back({theirs.text(), theirs.tensor()});
+  }
+  return all;
 }
 
 void require_agreement(const std::vector<Arrival>& arrivals, const Span& span) {
@@ -50,7 +71,8 @@ std::vector<Value> run_on_ranks(Runtime& runtime, Cluster& cluster, Context cont
       arrivals.push_back(arrival_of(machine));
       if (!span && machine.waiting_at()) span = machine.waiting_at()->span;
     }
-    arrivals = cluster.meet(std::move(arrivals), context);
+    arrivals = meet(cluster, std::move(arrivals), context.is_check);
+    observer.ranks_met();
     require_agreement(arrivals, span);
     if (!arrivals[0].tensor) break;
     std::vector<Tensor> tensors;

@@ -5,12 +5,6 @@
 
 namespace assay {
 
-// What a rank brings to a meeting.
-struct Arrival {
-  std::string place;  // the collective and its line, or that the rank has returned
-  Tensor tensor;      // null if it has returned
-};
-
 // Which ranks run in this process, and how they hear from the others. This base class has them all here.
 class Cluster {
  public:
@@ -19,8 +13,12 @@ class Cluster {
 
   int ranks() const { return ranks_; }
   virtual std::vector<int> local_ranks() const;
-  // Takes the arrivals of the local ranks, and gives those of all ranks, in order.
-  virtual std::vector<Arrival> meet(std::vector<Arrival> local, const Context& /*context*/) { return local; }
+  bool has_other_processes() const { return std::ssize(local_ranks()) < ranks_; }
+  bool is_first_process() const { return local_ranks().front() == 0; }
+
+  enum class Audience : uint8_t { Everyone, FirstProcess };
+  // Every process calls this with its own bytes. The audience gets those of all, in rank order.
+  virtual std::vector<std::string> share(std::string bytes, Audience /*audience*/) { return {std::move(bytes)}; }
 
  private:
   int ranks_;

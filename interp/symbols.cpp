@@ -102,6 +102,7 @@ bool Symbols::fits(const Type& type, const Value& value) const {
   if (value.get<Unknown>()) return true;
   switch (type.kind) {
     case Type::Kind::Any:
+    case Type::Kind::Object:
     case Type::Kind::Lost:
     case Type::Kind::State:
     case Type::Kind::List: return true;

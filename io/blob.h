@@ -1,6 +1,8 @@
 // Core ML's weight file: a 64-byte header, then a 64-byte record before each tensor. It stores no shapes.
 #pragma once
 
+#include <map>
+
 #include "io/file.h"
 #include "ir/tensor.h"
 
@@ -17,5 +19,8 @@ struct BlobRecord {
 BlobRecord read_blob_record(const MappedFile& file, int64_t offset);
 // A view of the mapped file. The record must agree with `type`.
 Tensor read_blob(const MappedFile& file, int64_t offset, const TensorType& type);
+
+// Puts each tensor's record at its offset. The tensors are row-major, with a whole byte for each packed element.
+void write_blobs(const fs::path& path, const std::map<int64_t, Tensor>& tensors);
 
 }  // namespace assay

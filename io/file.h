@@ -43,6 +43,10 @@ class FileWriter {
   void write_at(int64_t offset, const void* data, int64_t count) const;
   void append(const void* data, int64_t count) { write_at(skip(count), data, count); }
   void append(std::string_view text) { append(text.data(), std::ssize(text)); }
+  template <class T>
+  void append_value(const T& value) {
+    append(&value, sizeof value);
+  }
   // Leaves room for `count` bytes, and returns where it starts.
   int64_t skip(int64_t count) { return (size_ += count) - count; }
   int64_t size() const { return size_; }

@@ -25,8 +25,7 @@ void write(const Json& json, int levels, const std::string& indent, std::string&
 
 }  // namespace
 
-Json read_json(const fs::path& path) {
-  const Source source{path.string(), read_text(path)};
+Json parse_json(const Source& source) {
   try {
     return Json::parse(source.text, [&](int depth, Json::parse_event_t, Json&) {
       if (depth > kDeepest) throw bad_input("{} is nested past the limit of {} levels", source.name, kDeepest);

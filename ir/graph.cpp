@@ -4,14 +4,18 @@
 
 namespace assay {
 
-const Function* Module::find_function(std::string_view name) const {
-  const auto found = std::ranges::find(functions, name, &Function::name);
-  return found == functions.end() ? nullptr : &*found;
+namespace {
+
+template <class Definition>
+const Definition* find_in(const std::deque<Definition>& definitions, std::string_view name) {
+  auto found = std::ranges::find(definitions, name, &Definition::name);
+  if (found == definitions.end() && !name.empty()) found = std::ranges::find(definitions, name, &Definition::symbol);
+  return found == definitions.end() ? nullptr : &*found;
 }
 
-const Kernel* Module::find_kernel(std::string_view name) const {
-  const auto found = std::ranges::find(kernels, name, &Kernel::name);
-  return found == kernels.end() ? nullptr : &*found;
-}
+}  // namespace
+
+const Function* Module::find_function(std::string_view name) const { return find_in(functions, name); }
+const Kernel* Module::find_kernel(std::string_view name) const { return find_in(kernels, name); }
 
 }  // namespace assay

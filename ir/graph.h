@@ -100,6 +100,7 @@ struct Node {
 
 struct Function {
   std::string name;
+  std::string symbol;   // the name that packed calls use, if it is another
   std::string dialect;  // "mil" or "relax", for display
   std::vector<Symbol> symbols;
   std::vector<Variable> variables;

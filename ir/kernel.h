@@ -48,6 +48,7 @@ struct Kernel {
   };
 
   std::string name;
+  std::string symbol;  // the name that packed calls use, if it is another
   std::vector<Parameter> parameters;
   std::vector<Symbol> symbols;
   std::vector<Buffer> buffers;

@@ -37,7 +37,8 @@ std::string to_string(const Type& type, const std::vector<Symbol>& symbols) {
   std::vector<std::string> elements;
   for (const Type& element : type.elements) elements.push_back(to_string(element, symbols));
   switch (type.kind) {
-    case Type::Kind::Any: return "object";
+    case Type::Kind::Any: return "anything";
+    case Type::Kind::Object: return "object";
     case Type::Kind::Lost: return "tensor of lost type";
     case Type::Kind::Tensor: return dtype + dims_text(type, symbols);
     case Type::Kind::Shape: return "shape" + dims_text(type, symbols);

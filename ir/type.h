@@ -17,7 +17,8 @@ struct Dim {
 
 struct Type {
   enum class Kind : uint8_t {
-    Any,  // not declared, or an opaque object
+    Any,     // not declared
+    Object,  // opaque
     Lost,  // declared, but a web page removed it: a tensor or a string
     Tensor,
     Shape,   // `dims` are its elements

@@ -22,6 +22,7 @@ struct Op {
     kCarries = 1,     // its result holds its operands' values, so what is done with one is done with the others
     kCollective = 2,  // operand `x` arrives as a tuple, with the tensor of every rank
     kStateful = 4,    // it takes objects and omitted constants as they are, and says itself what it reads
+    kTap = 8,         // the dump's author marked its result for saving
   };
 
   // "DIALECT NAME(OPERANDS)", where the dialect is mil, relax or packed. An operand is `name`, `name?` if it is

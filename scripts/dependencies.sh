@@ -18,6 +18,10 @@ need libcli11-dev CLI/CLI.hpp
 need libfmt-dev fmt/core.h
 need libsleef-dev sleef.h
 need libxxhash-dev xxhash.h
+need libzip-dev zip.h
+if [ "${1:-}" = mpi ]; then
+  command -v mpicc >/dev/null && command -v mpirun >/dev/null || missing="$missing libopenmpi-dev openmpi-bin"
+fi
 [ -n "$missing" ] || exit 0
 
 if ! command -v apt-get >/dev/null; then

@@ -19,10 +19,11 @@ std::vector<Op> product_ops();
 std::vector<Op> window_ops();
 std::vector<Op> compression_ops();
 std::vector<Op> kv_cache_ops();
+std::vector<Op> collective_ops();
 
 inline constexpr std::array kOpFamilies = {arithmetic_ops, activation_ops,  reduction_ops, normalization_ops,
                                            shape_ops,      slicing_ops,     indexing_ops,  product_ops,
-                                           window_ops,     compression_ops, kv_cache_ops};
+                                           window_ops,     compression_ops, kv_cache_ops, collective_ops};
 
 // In float64. The axes stay, with extent 1.
 Term mean(const Term& x, const std::vector<size_t>& axes);

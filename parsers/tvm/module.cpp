@@ -44,6 +44,17 @@ void refuse_interruption(const Source& source, size_t position, int indent) {
   }
 }
 
+std::string global_symbol(const PyStatement& definition) {
+  for (const PyStatement& statement : definition.body) {
+    if (statement.value.builtin() != "func_attr") continue;
+    const std::vector<Py>& entries = statement.value.argument(0).items;
+    for (size_t i = 0; i + 1 < entries.size(); i += 2) {
+      if (entries[i].string == "global_symbol") return entries[i + 1].string;
+    }
+  }
+  return "";
+}
+
 void read_definition(const PyStatement& definition, Module& module) {
   if (definition.kind == PyStatement::Kind::Class) {
     for (const PyStatement& member : definition.body) {
@@ -59,7 +70,9 @@ void read_definition(const PyStatement& definition, Module& module) {
   }
   const Py& name = definition.target;
   if (module.find_function(name.text) || module.find_kernel(name.text)) throw bad_input("{} is defined twice", name.text).at(name.span);
+  if (definition.body.back().value.is_name("...")) return;  // a stub that is still to be written
   decorated("prim_func") ? read_kernel(definition, module) : read_function(definition, module);
+  (decorated("prim_func") ? module.kernels.back().symbol : module.functions.back().symbol) = global_symbol(definition);
 }
 
 }  // namespace

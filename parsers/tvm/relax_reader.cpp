@@ -72,7 +72,9 @@ class FunctionReader {
       if (const Py& value = py.argument(kKeyword, "value"); value && is_int(*type.dtype)) type.dims = {{read_dim(value)}};
     } else if (const auto dtype = parse_dtype(name)) {
       type = {.kind = Type::Kind::Scalar, .dtype = dtype};
-    } else if (py && !py.is_name("None") && name != "Object" && name != "Any" && name != "Callable") {
+    } else if (name == "Object" || name == "Any" || name == "Callable") {
+      type.kind = Type::Kind::Object;
+    } else if (py && !py.is_name("None")) {
       throw NotSupported(std::string(py.span.text().substr(0, py.span.text().find('('))), py.span);
     }
     return type;
