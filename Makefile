@@ -2,6 +2,7 @@
 # make demo    builds it and runs an example in each dialect
 # make test    builds and runs the test suite
 # make test-mpi  tests runs across processes, with Open MPI
+# make bench   times the program beside its baselines
 # make lint    clang-format, clang-tidy, ruff and mypy
 
 BUILD ?= build
@@ -26,7 +27,7 @@ FLAGS_avx2 := -mavx2 -mfma -mf16c
 FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl
 LIBRARY := $(call objects,ir ops io parsers interp golden) $(WIDER)
 
-.PHONY: all demo test lint clean dependencies mpi-dependencies test-mpi
+.PHONY: all bench demo test lint clean dependencies mpi-dependencies test-mpi
 all: $(BUILD)/assay
 
 dependencies:
@@ -74,12 +75,17 @@ demo: $(BUILD)/assay
 
 test: $(BUILD)/assay $(BUILD)/assay-tests
 	ASSAY=$(abspath $(BUILD)/assay) $(BUILD)/assay-tests
+	ASSAY=$(abspath $(BUILD)/assay) ASSAY_SIMD=baseline $(BUILD)/assay-tests
 
 test-mpi: $(BUILD)/assay-mpi $(BUILD)/assay-tests
 	ASSAY=$(abspath $(BUILD)/assay-mpi) $(BUILD)/assay-tests --no-skip --test-suite=mpi
 
 lint: mpi-dependencies
 	scripts/lint.sh $(REQUIRED) $(MPI_FLAGS)
+
+ACCEPTANCE ?= ../shared/acceptance
+bench: $(BUILD)/assay
+	$$(scripts/python.sh bench numpy torch onnx onnxruntime) bench/compare.py $(ACCEPTANCE) --assay $<
 
 clean:
 	rm -rf $(BUILD)

@@ -18,7 +18,9 @@ namespace {
 bool is_talkative(const Request& request) { return request.verbose || is_terminal(STDOUT_FILENO); }
 
 void print_outputs(const std::vector<Output>& outputs) {
-  const auto label = [](const Output& output) { return printable(output.step.empty() ? output.name : output.step + ": " + output.name); };
+  const auto label = [](const Output& output) {
+    return printable(output.step.empty() ? output.name : output.step + ": " + output.name);
+  };
   size_t label_width = 0;
   size_t type_width = 0;
   for (const Output& output : outputs) {
@@ -26,7 +28,8 @@ void print_outputs(const std::vector<Output>& outputs) {
     type_width = std::max(type_width, to_string(output.tensor.type()).size());
   }
   for (const Output& output : outputs) {
-    fmt::print("{:<{}}  {:<{}}  {}\n", label(output), label_width, to_string(output.tensor.type()), type_width, summary_of(output.tensor));
+    fmt::print("{:<{}}  {:<{}}  {}\n", label(output), label_width, to_string(output.tensor.type()), type_width,
+               summary_of(output.tensor));
   }
 }
 
@@ -45,7 +48,9 @@ int run(const Request& request) {
   Recording recording;
   {
     ProgressLine line;
-    recording = record(session, request.output, [&](const std::string& step, double fraction) { if (speaks) line.show(step, fraction); });
+    recording = record(session, request.output, [&](const std::string& step, double fraction) {
+      if (speaks) line.show(step, fraction);
+    });
   }
   leave_processes();
   for (const std::string& glob : recording.unmatched_dumps) note(fmt::format("--dump '{}' matched no variable", glob));
@@ -58,7 +63,8 @@ int run(const Request& request) {
     fmt::print("synthesized {} tensor{} from seed {}\n", count, count == 1 ? "" : "s", request.run.seed.value_or(0));
   }
   print_outputs(recording.outputs);
-  fmt::print("wrote {}{}\n", printable(request.output.string()), recording.dumped > 0 ? fmt::format(", with {} intermediate tensors", recording.dumped) : "");
+  fmt::print("wrote {}{}\n", printable(request.output.string()),
+             recording.dumped > 0 ? fmt::format(", with {} intermediate tensors", recording.dumped) : "");
   return kDone;
 }
 

@@ -8,7 +8,9 @@
 
 namespace assay::cli {
 
-inline bool is_under_mpirun() { return std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr || std::getenv("PMI_SIZE") != nullptr; }
+inline bool is_under_mpirun() {
+  return std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr || std::getenv("PMI_SIZE") != nullptr;
+}
 
 // Null unless it is.
 std::unique_ptr<Cluster> join_processes();

@@ -15,14 +15,20 @@ constexpr int kMostThreads = 1024;
 
 // Each occurrence takes one value, so that the model may come after it.
 template <class Item>
-void add_repeatable(CLI::App& command, const std::string& name, std::vector<Item>& items, const std::string& value, const std::string& help) {
-  command.add_option_function<std::vector<std::string>>(name, [&](const auto& given) { items.assign(given.begin(), given.end()); }, help)
+void add_repeatable(CLI::App& command, const std::string& name, std::vector<Item>& items, const std::string& value,
+                    const std::string& help) {
+  command
+      .add_option_function<std::vector<std::string>>(
+          name, [&](const auto& given) { items.assign(given.begin(), given.end()); }, help)
       ->type_name(value)
       ->allow_extra_args(false);
 }
 
-CLI::Option* add_path(CLI::App& command, const std::string& name, fs::path& path, const std::string& value, const std::string& help) {
-  return command.add_option_function<std::string>(name, [&](const std::string& given) { path = given; }, help)->type_name(value);
+CLI::Option* add_path(CLI::App& command, const std::string& name, fs::path& path, const std::string& value,
+                      const std::string& help) {
+  return command.add_option_function<std::string>(
+                    name, [&](const std::string& given) { path = given; }, help)
+      ->type_name(value);
 }
 
 void add_model_options(CLI::App& command, RunOptions& options) {
@@ -32,24 +38,36 @@ void add_model_options(CLI::App& command, RunOptions& options) {
 
 void add_input_options(CLI::App& command, RunOptions& options) {
   add_model_options(command, options);
-  command.add_option("--func", options.function, "The function or kernel to run; by default main, or the only one")->type_name("NAME");
+  command.add_option("--func", options.function, "The function or kernel to run; by default main, or the only one")
+      ->type_name("NAME");
   add_path(command, "--plan", options.plan, "FILE", "Several calls that share state, as JSON");
   add_path(command, "--inputs", options.inputs, "DIR", "A folder with NAME.npy for each parameter, or an archive");
-  add_path(command, "--weights", options.weights, "PATH", "MIL: the folder that @model_path stands for, or the weight file. TVM: an archive or its folder");
+  add_path(command, "--weights", options.weights, "PATH",
+           "MIL: the folder that @model_path stands for, or the weight file. TVM: an archive or its folder");
   add_repeatable(command, "--dim", options.dims, "NAME=INT", "A symbolic dimension or scalar parameter");
-  add_repeatable(command, "--shape", options.shapes, "NAME=SIZES[:DTYPE]", "A type that the text leaves open, as in x=1x64:float16");
-  command.add_option_function<int64_t>("--seed", [&](int64_t seed) { options.seed = seed; }, "Synthesize the inputs and weights that are not supplied");
-  command.add_option("--ranks", options.ranks, "How many devices to simulate")->check(CLI::Range(1, kMostRanks).description(""));
-  add_repeatable(command, "--per-rank", options.per_rank, "NAMES", "The synthetic tensors that differ by rank: a glob, 'params[4..9]' or none");
+  add_repeatable(command, "--shape", options.shapes, "NAME=SIZES[:DTYPE]",
+                 "A type that the text leaves open, as in x=1x64:float16");
+  command.add_option_function<int64_t>(
+      "--seed", [&](int64_t seed) { options.seed = seed; }, "Synthesize the inputs and weights that are not supplied");
+  command.add_option("--ranks", options.ranks, "How many devices to simulate")
+      ->check(CLI::Range(1, kMostRanks).description(""));
+  add_repeatable(command, "--per-rank", options.per_rank, "NAMES",
+                 "The synthetic tensors that differ by rank: a glob, 'params[4..9]' or none");
 }
 
 void add_execution_options(CLI::App& command, RunOptions& options) {
-  command.add_option_function<std::string>("--precision", [&](const std::string& name) { options.precision = name == "f64" ? Precision::F64 : Precision::Declared; },
-                                           "Round as the dump declares, or compute in float64")
+  command
+      .add_option_function<std::string>(
+          "--precision",
+          [&](const std::string& name) { options.precision = name == "f64" ? Precision::F64 : Precision::Declared; },
+          "Round as the dump declares, or compute in float64")
       ->check(CLI::IsMember({"declared", "f64"}));
-  command.add_option_function<int>("--threads", set_thread_count, "How many threads to use; results do not depend on it")
+  command
+      .add_option_function<int>("--threads", set_thread_count, "How many threads to use; results do not depend on it")
       ->check(CLI::Range(1, kMostThreads).description(""));
-  command.add_flag_callback("--plain", [&] { options.tiers = tir::Tiers::PlainOnly; }, "Run kernels one statement at a time: slower, with the same bits");
+  command.add_flag_callback(
+      "--plain", [&] { options.tiers = tir::Tiers::PlainOnly; },
+      "Run kernels one statement at a time: slower, with the same bits");
 }
 
 int dispatch(int argc, char** argv) {
@@ -57,23 +75,30 @@ int dispatch(int argc, char** argv) {
   app.require_subcommand(1);
   Request request;
   int (*chosen)(const Request&) = nullptr;
-  const auto add_command = [&](const char* name, const char* help, const char* example, int (*action)(const Request&)) -> CLI::App& {
-    return *app.add_subcommand(name, help)->footer(std::string("Example:\n  ") + example)->callback([&chosen, action] { chosen = action; });
+  const auto add_command = [&](const char* name, const char* help, const char* example,
+                               int (*action)(const Request&)) -> CLI::App& {
+    return *app.add_subcommand(name, help)->footer(std::string("Example:\n  ") + example)->callback([&chosen, action] {
+      chosen = action;
+    });
   };
 
-  CLI::App& run_command = add_command("run", "Run a dump and write its outputs", "assay run model.mil --seed 1 -o golden", run);
+  CLI::App& run_command =
+      add_command("run", "Run a dump and write its outputs", "assay run model.mil --seed 1 -o golden", run);
   add_input_options(run_command, request.run);
   add_execution_options(run_command, request.run);
   add_path(run_command, "-o,--output", request.output, "DIR", "The folder to write")->required();
-  add_repeatable(run_command, "--dump", request.run.dumps, "GLOB", "Also write the intermediate tensors whose names match");
+  add_repeatable(run_command, "--dump", request.run.dumps, "GLOB",
+                 "Also write the intermediate tensors whose names match");
   run_command.add_flag("--dump-taps", request.run.dump_taps, "Also write the results of tvm.save_and_copy_tensor");
   run_command.add_flag("-v,--verbose", request.verbose, "Print the summary even when not at a terminal");
 
-  CLI::App& info_command = add_command("info", "List a dump's functions, and what it lacks", "assay info model.mil", info);
+  CLI::App& info_command =
+      add_command("info", "List a dump's functions, and what it lacks", "assay info model.mil", info);
   add_model_options(info_command, request.run);
   info_command.add_flag("--json", request.json, "Print JSON");
 
-  CLI::App& stubs_command = add_command("stubs", "Write signatures for the functions that a dump lacks", "assay stubs model.txt -o kernels.py", stubs);
+  CLI::App& stubs_command = add_command("stubs", "Write signatures for the functions that a dump lacks",
+                                        "assay stubs model.txt -o kernels.py", stubs);
   add_model_options(stubs_command, request.run);
   add_path(stubs_command, "-o,--output", request.output, "FILE", "A new file to write, in place of standard output");
 
@@ -82,7 +107,9 @@ int dispatch(int argc, char** argv) {
   add_input_options(synth_command, request.run);
   synth_command.get_option("--seed")->required();
   add_path(synth_command, "-o,--output", request.output, "DIR", "A new folder to write")->required();
-  synth_command.add_option("--format", request.format, "For all but Core ML weights, which go in weight.bin; npy by default")->check(CLI::IsMember(export_formats()));
+  synth_command
+      .add_option("--format", request.format, "For all but Core ML weights, which go in weight.bin; npy by default")
+      ->check(CLI::IsMember(export_formats()));
 
   try {
     app.parse(argc, argv);

@@ -20,7 +20,7 @@ void clean_up_on_signals() {
   sigset_t signals;
   sigemptyset(&signals);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
-    struct sigaction current {};
+    struct sigaction current{};
     sigaction(signal, nullptr, &current);
     if (current.sa_handler != SIG_IGN) sigaddset(&signals, signal);  // nohup still works
   }
@@ -45,8 +45,9 @@ void ProgressLine::show(const std::string& step, double fraction) {
   constexpr int kWidth = 30;
   next_draw_ = Clock::now() + 100ms;
   is_drawn_ = true;
-  fmt::print(stderr, "\r[{:<{}}] {:3.0f}%  {} s  {:.30}\033[K", std::string(static_cast<size_t>(fraction * kWidth), '#'), kWidth,
-             fraction * 100, (Clock::now() - start_) / 1s, printable(step));
+  fmt::print(stderr, "\r[{:<{}}] {:3.0f}%  {} s  {:.30}\033[K",
+             std::string(static_cast<size_t>(fraction * kWidth), '#'), kWidth, fraction * 100,
+             (Clock::now() - start_) / 1s, printable(step));
 }
 
 }  // namespace assay::cli

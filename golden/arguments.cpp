@@ -13,7 +13,11 @@ namespace {
 class Gatherer {
  public:
   Gatherer(const Function& function, const ArgumentSources& sources, const Context& context)
-      : function_(function), sources_(sources), supply_(sources.supply), context_(context), symbols_(function.symbols) {}
+      : function_(function),
+        sources_(sources),
+        supply_(sources.supply),
+        context_(context),
+        symbols_(function.symbols) {}
 
   std::vector<Value> run() {
     std::vector<Value> values;
@@ -21,12 +25,14 @@ class Gatherer {
     for (const int id : function_.body.parameters) {
       const Variable& parameter = function_.variables[id];
       const auto planned = sources_.step.arguments.find(names.emplace_back(parameter.name));
-      values.push_back(planned != sources_.step.arguments.end() ? from_plan(planned->second, parameter.type) : supplied(parameter.name, parameter.type));
+      values.push_back(planned != sources_.step.arguments.end() ? from_plan(planned->second, parameter.type)
+                                                                : supplied(parameter.name, parameter.type));
       symbols_.learn(parameter.type, values.back());
     }
     for (const auto& planned : sources_.step.arguments) {
       if (std::ranges::count(names, planned.first) == 0) {
-        throw bad_input("{} has no parameter `{}`", function_.name, planned.first).note("its parameters are " + listed(names));
+        throw bad_input("{} has no parameter `{}`", function_.name, planned.first)
+            .note("its parameters are " + listed(names));
       }
     }
     apply_dims();
@@ -42,16 +48,19 @@ class Gatherer {
  private:
   Value from_plan(const PlanArgument& argument, const Type& type) {
     if (argument.kind == PlanArgument::Kind::Literal) return argument.value;
-    if (argument.kind == PlanArgument::Kind::File) return as_parameter(supply_.files().read(argument.file, type.dtype), type);
+    if (argument.kind == PlanArgument::Kind::File)
+      return as_parameter(supply_.files().read(argument.file, type.dtype), type);
     if (argument.kind == PlanArgument::Kind::Tuple) {
       Value::Tuple items;
-      for (const PlanArgument& item : argument.items) items.push_back(from_plan(item, items.size() < type.elements.size() ? type.elements[items.size()] : Type()));
+      for (const PlanArgument& item : argument.items)
+        items.push_back(from_plan(item, items.size() < type.elements.size() ? type.elements[items.size()] : Type()));
       return items;
     }
     Value value = sources_.earlier_results[argument.step];
     for (const size_t index : argument.elements) {
       if (value.get<Unknown>()) break;
-      if (!value.tuple() || index >= value.tuple()->size()) throw bad_input("the plan asks for element {} of {}", index, describe(value));
+      if (!value.tuple() || index >= value.tuple()->size())
+        throw bad_input("the plan asks for element {} of {}", index, describe(value));
       value = Value((*value.tuple())[index]);
     }
     return value;
@@ -78,12 +87,14 @@ class Gatherer {
   Value supplied(const std::string& name, const Type& type) {
     if (type.kind == Type::Kind::Tuple) {
       Value::Tuple elements;
-      for (const Type& element : type.elements) elements.push_back(supplied(fmt::format("{}.{}", name, elements.size()), element));
+      for (const Type& element : type.elements)
+        elements.push_back(supplied(fmt::format("{}.{}", name, elements.size()), element));
       return elements;
     }
     if (const Tensor tensor = supply_.files().find(name, context_.rank, type.dtype)) return as_parameter(tensor, type);
     const GivenShape* given = supply_.given_shape(name);
-    if (const auto dtype = given && given->dtype ? given->dtype : type.dtype; given && dtype) return missing(name, {*dtype, given->shape});
+    if (const auto dtype = given && given->dtype ? given->dtype : type.dtype; given && dtype)
+      return missing(name, {*dtype, given->shape});
     return {};
   }
 
@@ -95,14 +106,16 @@ class Gatherer {
       if (fixed && !sources_.step.name.empty()) continue;  // each step of a plan has its own sizes
       symbols_.set(id, given->second);
       if (fixed && fixed->integer != symbols_[id].value_or(*fixed).integer) {
-        throw bad_input("--dim {}={} contradicts the inputs, which make it {}", given->first, describe(given->second), fixed->integer);
+        throw bad_input("--dim {}={} contradicts the inputs, which make it {}", given->first, describe(given->second),
+                        fixed->integer);
       }
     }
   }
 
   Tensor missing(const std::string& name, const TensorType& type) {
     const auto fallback = function_.default_values.find(name);
-    if (fallback == function_.default_values.end() || supply_.synthesizes()) return supply_.stand_in(name, type, context_);
+    if (fallback == function_.default_values.end() || supply_.synthesizes())
+      return supply_.stand_in(name, type, context_);
     return tensor_of({type.dtype, {}}, {scalar_of(type.dtype, fallback->second)}).broadcast_to(type.shape);
   }
 
@@ -111,16 +124,20 @@ class Gatherer {
       Value::Tuple elements;
       for (size_t i = 0; i < type.elements.size(); ++i) {
         const Value& element = (*given.tuple())[i];
-        elements.push_back(element.is_none() || element.tuple() ? completed(fmt::format("{}.{}", name, i), type.elements[i], element) : element);
+        elements.push_back(element.is_none() || element.tuple()
+                               ? completed(fmt::format("{}.{}", name, i), type.elements[i], element)
+                               : element);
       }
       return elements;
     }
     if (!given.is_none()) return given;
     if (type.kind == Type::Kind::Object) return new_cache(name);
-    if (const auto number = sources_.dims.find(name); number != sources_.dims.end() && type.kind == Type::Kind::Scalar) return number->second;
+    if (const auto number = sources_.dims.find(name); number != sources_.dims.end() && type.kind == Type::Kind::Scalar)
+      return number->second;
 
     const auto fallback = function_.default_shapes.find(name);
-    const auto sizes = fallback != function_.default_shapes.end() && !type.fixed() ? fallback->second : symbols_.try_sizes(type);
+    const auto sizes =
+        fallback != function_.default_shapes.end() && !type.fixed() ? fallback->second : symbols_.try_sizes(type);
     if (sizes && type.kind == Type::Kind::Shape) return ShapeValue{*sizes};
     if (sizes && type.kind == Type::Kind::Scalar) return sizes->front();
     if (sizes && type.dtype) return missing(name, {*type.dtype, *sizes});
@@ -128,7 +145,8 @@ class Gatherer {
     const std::vector<std::string> open = symbols_.open_symbols(type);
     for (const std::string& symbol : open) advise(fmt::format("--dim {}=SIZE", symbol));
     if (open.empty() && type.kind == Type::Kind::Scalar) advise(fmt::format("--dim {}=VALUE", name));
-    if (open.empty() && type.kind != Type::Kind::Scalar) advise(fmt::format("--shape {}=SIZES{}", name, type.dtype ? "" : ":DTYPE"));
+    if (open.empty() && type.kind != Type::Kind::Scalar)
+      advise(fmt::format("--shape {}=SIZES{}", name, type.dtype ? "" : ":DTYPE"));
     return {};
   }
 

@@ -45,7 +45,8 @@ std::vector<std::string> export_formats() {
 size_t export_synthetic(Session& session, const fs::path& folder, const std::string& format_name) {
   const Format* format = std::ranges::find(kFormats, format_name, &Format::name);
   if (format == kFormats.end()) throw bad_input("the format must be one of {}", listed(export_formats()));
-  StagedFolder staged(folder, [](const fs::path& old) { throw bad_input("{} is not empty; name a new folder", old.string()); });
+  StagedFolder staged(folder,
+                      [](const fs::path& old) { throw bad_input("{} is not empty; name a new folder", old.string()); });
 
   std::map<fs::path, NamedTensors> by_folder;
   std::map<fs::path, std::map<int64_t, Tensor>> blobs;
@@ -54,14 +55,16 @@ size_t export_synthetic(Session& session, const fs::path& folder, const std::str
     const Tensor tensor = synthesize(each.recipe, each.type);
     if (each.blob) {
       const fs::path inside = path_in_model(*each.blob).lexically_normal();
-      if (inside.is_absolute() || *inside.begin() == "..") throw bad_input("cannot write \"{}\" inside the folder", each.blob->path).at(each.blob->span);
+      if (inside.is_absolute() || *inside.begin() == "..")
+        throw bad_input("cannot write \"{}\" inside the folder", each.blob->path).at(each.blob->span);
       blobs[inside][each.blob->offset] = tensor;
       continue;
     }
     NamedTensors& tensors = by_folder[each.rank ? fmt::format("rank{}", *each.rank) : ""];
     const std::string name = format->has_mlc_names ? mlc_name(each.name) : each.name;
     if (std::ranges::count(tensors, name, &NamedTensors::value_type::first) > 0) {
-      throw bad_input("the steps of the plan need different tensors called `{}`", each.name).note("give it as a file in the plan's \"args\"");
+      throw bad_input("the steps of the plan need different tensors called `{}`", each.name)
+          .note("give it as a file in the plan's \"args\"");
     }
     tensors.emplace_back(name, prepared(tensor, format->stored_as(tensor.dtype())));
   }

@@ -28,15 +28,18 @@ Tensor converted(const Tensor& tensor, std::optional<DType> declared, const std:
 // The element's number, for a name such as `params.3` or `packed_params.3`; otherwise -1.
 int64_t weight_number(const std::string& name) {
   const size_t dot = name.rfind('.');
-  return dot != std::string::npos && name.substr(0, dot).ends_with("params") ? parse_integer(name.substr(dot + 1)).value_or(-1) : -1;
+  return dot != std::string::npos && name.substr(0, dot).ends_with("params")
+             ? parse_integer(name.substr(dot + 1)).value_or(-1)
+             : -1;
 }
 
 // MLC-LLM lists its weights, in order, in the JSON text that the function `_metadata` returns.
 std::vector<std::string> listed_weights(const Module& module) {
   const Function* function = module.find_function("_metadata");
   if (!function || function->body.results.empty()) return {};
-  const Arg& result = function->body.nodes.empty() || function->body.nodes.back().operands.empty() ? function->body.results[0]
-                                                                                                   : function->body.nodes.back().operands[0].arg;
+  const Arg& result = function->body.nodes.empty() || function->body.nodes.back().operands.empty()
+                          ? function->body.results[0]
+                          : function->body.nodes.back().operands[0].arg;
   const auto* text = result.value.get<std::string>();
   const Json json = Json::parse(text ? *text : "", nullptr, false);
   std::vector<std::string> names;
@@ -52,7 +55,8 @@ std::string mlc_name(const std::string& name) {
   return name.starts_with("params.") && weight_number(name) >= 0 ? fmt::format("param_{}", weight_number(name)) : name;
 }
 
-TensorFiles::TensorFiles(std::vector<fs::path> roots, const Module& module) : roots_(std::move(roots)), weight_names_(listed_weights(module)) {
+TensorFiles::TensorFiles(std::vector<fs::path> roots, const Module& module)
+    : roots_(std::move(roots)), weight_names_(listed_weights(module)) {
   std::erase(roots_, fs::path());
 }
 
@@ -70,7 +74,8 @@ Tensor TensorFiles::read(const fs::path& npy, std::optional<DType> dtype) {
 Tensor TensorFiles::find(const std::string& name, int rank, std::optional<DType> dtype) {
   const std::string own = fmt::format("rank{}", rank);
   for (const fs::path& root : roots_) {
-    for (const fs::path& place : {fs::is_directory(root) ? root / own : root.parent_path() / own / root.filename(), root}) {
+    for (const fs::path& place :
+         {fs::is_directory(root) ? root / own : root.parent_path() / own / root.filename(), root}) {
       if (Tensor tensor = fs::exists(place) ? find_in(place, name, dtype) : Tensor()) return tensor;
     }
   }
@@ -80,10 +85,12 @@ Tensor TensorFiles::find(const std::string& name, int rank, std::optional<DType>
 Tensor TensorFiles::find_in(const fs::path& place, const std::string& name, std::optional<DType> dtype) {
   const bool is_folder = fs::is_directory(place);
   std::error_code too_long;
-  if (const fs::path npy = place / (name + ".npy"); is_folder && fs::exists(fs::symlink_status(npy, too_long))) return read(npy, dtype);
+  if (const fs::path npy = place / (name + ".npy"); is_folder && fs::exists(fs::symlink_status(npy, too_long)))
+    return read(npy, dtype);
 
   const Mapper map = [this](const fs::path& path) { return mapped(path); };
-  if (!archives_.contains(place)) archives_[place] = is_folder ? open_archives_in(place, map) : open_archive(place, map);
+  if (!archives_.contains(place))
+    archives_[place] = is_folder ? open_archives_in(place, map) : open_archive(place, map);
   const Archive& archive = archives_[place];
   std::vector<std::string> aliases = {name};
   if (const int64_t number = weight_number(name); number >= 0) {

@@ -32,10 +32,13 @@ Summary summarize(const Function& function) {
     const bool is_long = type.elements.size() > 3 && type.kind == Type::Kind::Tuple;
     return is_long ? fmt::format("tuple of {}", type.elements.size()) : to_string(type, function.symbols);
   };
-  for (const int id : function.body.parameters) summary.inputs.push_back({function.variables[id].name, spell(function.variables[id].type)});
+  for (const int id : function.body.parameters)
+    summary.inputs.push_back({function.variables[id].name, spell(function.variables[id].type)});
   for (const Arg& result : function.body.results) {
-    const Type type = function.result_type.kind == Type::Kind::Any ? declared_type(function, result) : function.result_type;
-    summary.outputs.push_back({result.kind == Arg::Kind::Variable ? function.variables[result.id].name : "result", spell(type)});
+    const Type type =
+        function.result_type.kind == Type::Kind::Any ? declared_type(function, result) : function.result_type;
+    summary.outputs.push_back(
+        {result.kind == Arg::Kind::Variable ? function.variables[result.id].name : "result", spell(type)});
   }
   for_each_node(function.body, [&](const Node& node) {
     if (node.kind != Node::Kind::Bind && function.dialect != "tir") ++summary.ops[node.callee];
@@ -47,8 +50,9 @@ std::vector<Summary> summarize(const Module& module) {
   std::vector<Summary> all;
   for (const Function& function : module.functions) all.push_back(summarize(function));
   for (const Kernel& kernel : module.kernels) {
-    all.push_back(is_partial(module, kernel.name) ? Summary{kernel.name, "tir"}
-                                                  : summarize(function_calling(kernel, [](const std::string&) { return false; })));
+    all.push_back(is_partial(module, kernel.name)
+                      ? Summary{kernel.name, "tir"}
+                      : summarize(function_calling(kernel, [](const std::string&) { return false; })));
   }
   return all;
 }
@@ -87,7 +91,8 @@ std::string info_text(const Module& module) {
     for (const auto& [name, count] : ops) counted.push_back(fmt::format("{} {}", count, name));
     if (!ops.empty()) line("  ops  " + listed(counted, 6));
   }
-  if (!kernels.empty()) line(fmt::format("{} kernel{}: {}", kernels.size(), kernels.size() == 1 ? "" : "s", listed(kernels, 4)));
+  if (!kernels.empty())
+    line(fmt::format("{} kernel{}: {}", kernels.size(), kernels.size() == 1 ? "" : "s", listed(kernels, 4)));
   for (const MissingCallee& missing : missing_callees(module)) line("missing: " + missing.signature());
   for (const std::string& what : unsupported_in(module)) line("unsupported: " + what);
   return text;

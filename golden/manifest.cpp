@@ -26,10 +26,10 @@ Json to_json(const TensorEntry& entry) {
 
 Json to_json(const Supply::Synthesized& tensor) {
   const Recipe& recipe = tensor.recipe;
-  return {{"name", tensor.name},     {"dtype", name_of(tensor.type.dtype)},
+  return {{"name", tensor.name},        {"dtype", name_of(tensor.type.dtype)},
           {"shape", tensor.type.shape}, {"seed", recipe.seed},
-          {"stream", recipe.stream}, {"distribution", kDistributions[static_cast<size_t>(recipe.distribution)]},
-          {"centre", recipe.centre}, {"spread", recipe.spread}};
+          {"stream", recipe.stream},    {"distribution", kDistributions[static_cast<size_t>(recipe.distribution)]},
+          {"centre", recipe.centre},    {"spread", recipe.spread}};
 }
 
 template <class Item>
@@ -47,7 +47,10 @@ void write_manifest(const Manifest& manifest, const fs::path& folder, const fs::
   const auto relative = [&](const fs::path& path) {
     if (path.empty()) return Json();
     const fs::path full = fs::absolute(path);
-    return Json((fs::weakly_canonical(full.parent_path()) / full.filename()).lexically_normal().lexically_relative(home).generic_string());
+    return Json((fs::weakly_canonical(full.parent_path()) / full.filename())
+                    .lexically_normal()
+                    .lexically_relative(home)
+                    .generic_string());
   };
   Json links = Json::array();
   for (const fs::path& link : options.links) links.push_back(relative(link));
@@ -84,13 +87,15 @@ void require_only_a_result(const fs::path& folder) {
       own.insert(kManifestName);
       for (const Json& entry : json[list]) {
         if (!entry.contains("file") || !entry["file"].is_string()) continue;
-        for (fs::path path = entry["file"].get<std::string>(); path.has_relative_path(); path = path.parent_path()) own.insert(path);
+        for (fs::path path = entry["file"].get<std::string>(); path.has_relative_path(); path = path.parent_path())
+          own.insert(path);
       }
     }
   }
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
     if (own.contains(entry.path().lexically_relative(folder))) continue;
-    throw bad_input("{} holds {}, which assay did not write", folder.string(), entry.path().lexically_relative(folder).string())
+    throw bad_input("{} holds {}, which assay did not write", folder.string(),
+                    entry.path().lexically_relative(folder).string())
         .note("-o replaces only an earlier result or an empty folder; name another");
   }
 }

@@ -23,7 +23,9 @@ Dims parse_dims(const std::vector<std::string>& dims) {
 std::map<std::string, GivenShape> parse_shapes(const std::vector<std::string>& shapes) {
   std::map<std::string, GivenShape> parsed;
   for (const std::string& text : shapes) {
-    const auto malformed = [&] { return bad_input("--shape takes NAME=SIZES[:DTYPE], as in --shape x=1x64:float16, not \"{}\"", text); };
+    const auto malformed = [&] {
+      return bad_input("--shape takes NAME=SIZES[:DTYPE], as in --shape x=1x64:float16, not \"{}\"", text);
+    };
     const size_t equals = text.find('=');
     if (equals == std::string::npos) throw malformed();
     GivenShape& given = parsed[text.substr(0, equals)] = {};

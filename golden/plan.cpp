@@ -24,10 +24,12 @@ PlanArgument read_reference(const std::string& text, const std::vector<PlanStep>
 PlanArgument read_argument(const Json& json, const fs::path& folder, const std::vector<PlanStep>& earlier) {
   if (json.is_string()) {
     const auto text = json.get<std::string>();
-    return text.starts_with('$') ? read_reference(text, earlier) : PlanArgument{.kind = PlanArgument::Kind::File, .file = folder / text};
+    return text.starts_with('$') ? read_reference(text, earlier)
+                                 : PlanArgument{.kind = PlanArgument::Kind::File, .file = folder / text};
   }
   if (json.is_boolean()) return {.value = int64_t{json.get<bool>()}};
-  if (json.is_number()) return {.value = json.is_number_integer() ? Value(json.get<int64_t>()) : Value(json.get<double>())};
+  if (json.is_number())
+    return {.value = json.is_number_integer() ? Value(json.get<int64_t>()) : Value(json.get<double>())};
   if (!json.is_array()) throw bad_input("an argument must be a file name, a \"$step\", a number or a list");
   if (std::ranges::all_of(json, &Json::is_number_integer)) return {.value = ShapeValue{json.get<Shape>()}};
   PlanArgument tuple{.kind = PlanArgument::Kind::Tuple};
@@ -42,12 +44,14 @@ PlanStep read_step(const Json& json, const fs::path& folder, const std::vector<P
     if ((key == "name" || key == "func") && value.is_string()) {
       (key == "name" ? step.name : step.function) = value.get<std::string>();
     } else if (key == "args" && value.is_object()) {
-      for (const auto& [name, argument] : value.items()) step.arguments[name] = read_argument(argument, folder, earlier);
+      for (const auto& [name, argument] : value.items())
+        step.arguments[name] = read_argument(argument, folder, earlier);
     } else {
       throw bad_input("a step has the strings \"name\" and \"func\" and the object \"args\", but no such \"{}\"", key);
     }
   }
-  if (std::ranges::count(earlier, step.name, &PlanStep::name) > 0) throw bad_input("two steps are named \"{}\"", step.name);
+  if (std::ranges::count(earlier, step.name, &PlanStep::name) > 0)
+    throw bad_input("two steps are named \"{}\"", step.name);
   return step;
 }
 

@@ -29,13 +29,16 @@ class FileNames {
     if (stem.starts_with('.')) stem[0] = '_';
     stem = key.rank ? fmt::format("{}/rank{}/{}", folder, *key.rank, stem) : folder + "/" + stem;
     std::string folded = stem;
-    std::ranges::transform(folded, folded.begin(), [](char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c | 32) : c; });
+    std::ranges::transform(folded, folded.begin(),
+                           [](char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c | 32) : c; });
     const int earlier = uses_[folded]++;
     return earlier == 0 ? stem + ".npy" : fmt::format("{}~{}.npy", stem, earlier);
   }
 
  private:
-  static bool is_plain(char c) { return (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z') || c == '_' || c == '.' || c == '-'; }
+  static bool is_plain(char c) {
+    return (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z') || c == '_' || c == '.' || c == '-';
+  }
 
   std::map<std::string, int> uses_;
 };
@@ -70,7 +73,9 @@ class Recorder final : public StepObserver {
     for_each_tensor(value, site.name(), [&](const std::string& name, const Tensor& tensor) {
       if (is_placeholder(tensor)) throw bad_input("`{}` cannot be dumped, since nothing supplies it", name);
       if (cluster_.is_first_process()) {
-        return dump({name, step_, options_.ranks > 1 ? std::optional(site.rank) : std::nullopt, site.path, site.iterations}, tensor);
+        return dump(
+            {name, step_, options_.ranks > 1 ? std::optional(site.rank) : std::nullopt, site.path, site.iterations},
+            tensor);
       }
       outbox_.put(name);
       outbox_.put(site.path);
@@ -163,7 +168,8 @@ Recording record(Session& session, const fs::path& folder, const Progress& progr
   cluster.share(staged.path().string(), Cluster::Audience::Everyone);
   Recorder recorder(session, staged.path(), progress);
   std::vector<Output> outputs = session.run(recorder);
-  const Manifest manifest{session.options(), session.supply().synthesized(), recorder.write_outputs(outputs), recorder.tensors};
+  const Manifest manifest{session.options(), session.supply().synthesized(), recorder.write_outputs(outputs),
+                          recorder.tensors};
   write_manifest(manifest, staged.path(), staged.target());
   cluster.share("", Cluster::Audience::Everyone);  // every rank has finished
   staged.publish();

@@ -25,9 +25,11 @@ Session::Session(RunOptions options, Module module, std::unique_ptr<Cluster> clu
   for (const auto& dim : dims_) {
     const auto has_it = [&](const Function* entry) {
       return std::ranges::count(entry->symbols, dim.first, &Symbol::name) > 0 ||
-             std::ranges::any_of(entry->body.parameters, [&](int id) { return entry->variables[id].name == dim.first; });
+             std::ranges::any_of(entry->body.parameters,
+                                 [&](int id) { return entry->variables[id].name == dim.first; });
     };
-    if (std::ranges::none_of(entries_, has_it)) throw bad_input("--dim names `{}`, which {} does not have", dim.first, entries_.back()->name);
+    if (std::ranges::none_of(entries_, has_it))
+      throw bad_input("--dim names `{}`, which {} does not have", dim.first, entries_.back()->name);
   }
   StepObserver nobody;
   run_steps(nobody, true);
@@ -42,7 +44,9 @@ void Session::find_entries() {
       // A kernel that was only partly read has no sound signature.
       const Function named{.name = step.function};
       require_runnable(module_, {&named});
-      const auto is_supplied = [&](const std::string& name) { return step.arguments.contains(name) || supply_.files().find(name, 0, std::nullopt); };
+      const auto is_supplied = [&](const std::string& name) {
+        return step.arguments.contains(name) || supply_.files().find(name, 0, std::nullopt);
+      };
       function = &kernel_entries_.emplace_back(function_calling(*module_.find_kernel(step.function), is_supplied));
     }
     entries_.push_back(function);
@@ -66,7 +70,8 @@ std::vector<Output> Session::run_steps(StepObserver& observer, bool is_check) {
         context.rank = ranks[i];
         arguments.push_back(gather_arguments(function, {step, results[i], dims_, supply_}, context));
       }
-      const std::vector<Value> returned = run_on_ranks(runtime_, *cluster_, context, observer, function, std::move(arguments), dims_);
+      const std::vector<Value> returned =
+          run_on_ranks(runtime_, *cluster_, context, observer, function, std::move(arguments), dims_);
       for (size_t i = 0; i < ranks.size(); ++i) results[i].push_back(returned[i]);
       if (is_check) continue;
       name_results(function, returned[0], [&](const std::string& name, const Tensor& tensor) {

@@ -50,7 +50,8 @@ StagedFolder::~StagedFolder() {
 void StagedFolder::check_target() const {
   if (!fs::exists(target_)) return;
   if (!fs::is_directory(target_)) throw bad_input("{} is a file, not a folder", target_.string());
-  if (fs::equivalent(target_, fs::current_path())) throw bad_input("the result cannot replace the current folder; name one inside it");
+  if (fs::equivalent(target_, fs::current_path()))
+    throw bad_input("the result cannot replace the current folder; name one inside it");
   if (!fs::is_empty(target_)) require_replaceable_(target_);
 }
 

@@ -14,12 +14,16 @@ std::string summary_of(const Tensor& tensor) {
   if (tensor.count() == 0) return "empty";
   std::vector<size_t> axes(tensor.rank());
   std::iota(axes.begin(), axes.end(), 0);
-  const auto reduce = [&](ScalarOp op, const Term& term) { return elements_of(term.as(DType::F64).reduce(op, axes).tensor())[0].real; };
+  const auto reduce = [&](ScalarOp op, const Term& term) {
+    return elements_of(term.as(DType::F64).reduce(op, axes).tensor())[0].real;
+  };
   const Term x = Term(tensor, Precision::F64).as(DType::F64);
   auto count = static_cast<double>(tensor.count());
   const bool all_finite = std::isfinite(reduce(ScalarOp::Add, x));
   const Term finite = less(abs(x), kInfinity);
-  const auto finite_or = [&](const Term& value, double otherwise) { return all_finite ? value : select(finite, value, x.like(otherwise)); };
+  const auto finite_or = [&](const Term& value, double otherwise) {
+    return all_finite ? value : select(finite, value, x.like(otherwise));
+  };
 
   std::string others;
   if (!all_finite) {
@@ -31,7 +35,8 @@ std::string summary_of(const Tensor& tensor) {
   }
   const double mean = reduce(ScalarOp::Add, finite_or(x, 0)) / count;
   const Term gap = x - mean;
-  return fmt::format("min {:.4g}  max {:.4g}  mean {:.4g}  std {:.4g}{}{}", reduce(ScalarOp::MinOrNan, finite_or(x, kInfinity)),
+  return fmt::format("min {:.4g}  max {:.4g}  mean {:.4g}  std {:.4g}{}{}",
+                     reduce(ScalarOp::MinOrNan, finite_or(x, kInfinity)),
                      reduce(ScalarOp::MaxOrNan, finite_or(x, -kInfinity)), mean,
                      std::sqrt(reduce(ScalarOp::Add, finite_or(gap * gap, 0)) / count), all_finite ? "" : "  ", others);
 }

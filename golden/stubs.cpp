@@ -26,7 +26,9 @@ Strings words_of(const std::string& name) {
     if (c == '_' || c == '.') words.emplace_back();
     if (c >= 'a' && c <= 'z') words.back() += c;
   }
-  std::erase_if(words, [](const std::string& word) { return is_one_of(word, {"", "fused", "relax", "nn", "cublas", "cutlass", "dims", "norm"}); });
+  std::erase_if(words, [](const std::string& word) {
+    return is_one_of(word, {"", "fused", "relax", "nn", "cublas", "cutlass", "dims", "norm"});
+  });
   return words;
 }
 
@@ -46,7 +48,8 @@ class Stub {
   std::string text() const {
     for (const Draft& draft : drafts()) {
       if (draft.used == tensor_count_ && fits(function("return " + draft.value))) {
-        return function("# REVIEW: proposed from the name and the shapes alone." + draft.doubts + "\n        return " + draft.value);
+        return function("# REVIEW: proposed from the name and the shapes alone." + draft.doubts + "\n        return " +
+                        draft.value);
       }
     }
     return function("# TODO: the name and the shapes suggest no body.\n        ...");
@@ -63,7 +66,8 @@ class Stub {
   std::string sizes(const Type& type, bool quoted) const {
     Strings dims;
     for (const Dim& dim : type.dims.value_or(std::vector<Dim>())) {
-      dims.push_back(!dim.expr ? std::to_string(dim.size) : fmt::format("{1}{0}{1}", to_string(*dim.expr, symbols_), quoted ? "\"" : ""));
+      dims.push_back(!dim.expr ? std::to_string(dim.size)
+                               : fmt::format("{1}{0}{1}", to_string(*dim.expr, symbols_), quoted ? "\"" : ""));
     }
     return joined(dims);
   }
@@ -75,7 +79,8 @@ class Stub {
     for (const Type& element : type.elements) elements.push_back(spelled(element));
     switch (type.kind) {
       case Type::Kind::Tensor:
-        return is_sized ? fmt::format("R.Tensor(({}{}), \"{}\")", sizes(type, true), type.dims->size() == 1 ? "," : "", dtype)
+        return is_sized ? fmt::format("R.Tensor(({}{}), \"{}\")", sizes(type, true), type.dims->size() == 1 ? "," : "",
+                                      dtype)
                         : fmt::format("R.Tensor(dtype=\"{}\")", dtype);
       case Type::Kind::Shape: return is_sized ? fmt::format("R.Shape([{}])", sizes(type, true)) : "R.Shape";
       case Type::Kind::Scalar: return fmt::format("R.Prim(\"{}\")", dtype);
@@ -96,10 +101,12 @@ class Stub {
   std::string function(const std::string& body) const {
     Strings parameters;
     for (const Type& type : operands_) parameters.push_back(fmt::format("x{}: {}", parameters.size(), spelled(type)));
-    std::string text = fmt::format("    @R.function\n    def {}({}) -> {}:\n", identifier_, joined(parameters), spelled(result_));
+    std::string text =
+        fmt::format("    @R.function\n    def {}({}) -> {}:\n", identifier_, joined(parameters), spelled(result_));
     if (identifier_ != callee_.call->callee) {
       std::string escaped;
-      for (const char c : callee_.call->callee) escaped += c == '\n' ? "\\n" : c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};
+      for (const char c : callee_.call->callee)
+        escaped += c == '\n' ? "\\n" : c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};
       text += fmt::format("        R.func_attr({{\"global_symbol\": \"{}\"}})\n", printable(escaped));
     }
     for (const std::string& name : symbol_names()) text += fmt::format("        {} = T.int64()\n", name);
@@ -109,7 +116,8 @@ class Stub {
   // Whether the function passes the interpreter's own check of types.
   bool fits(const std::string& function) const {
     RunOptions options{.seed = 0};
-    for (const std::string& name : symbol_names()) options.dims.push_back(fmt::format("{}={}", name, 101 + 2 * options.dims.size()));
+    for (const std::string& name : symbol_names())
+      options.dims.push_back(fmt::format("{}={}", name, 101 + 2 * options.dims.size()));
     try {
       const Session checked(options, parse_module({{"stub", function}}));
       return true;
@@ -123,9 +131,11 @@ class Stub {
     if (words.empty() || tensor_count_ == 0 || words.size() > kMostWords) return {};
     std::vector<Draft> drafts = {{"x0"}};
     for (size_t i = 0; i < words.size(); ++i) {
-      const bool transposes = is_one_of(words[i], {"permute", "nt"}) && i + 1 < words.size() && words[i + 1] == "matmul";
+      const bool transposes =
+          is_one_of(words[i], {"permute", "nt"}) && i + 1 < words.size() && words[i + 1] == "matmul";
       std::vector<Draft> next;
-      for (const Draft& draft : drafts) std::ranges::move(transposes ? transposed_products(draft) : steps(draft, words[i]), std::back_inserter(next));
+      for (const Draft& draft : drafts)
+        std::ranges::move(transposes ? transposed_products(draft) : steps(draft, words[i]), std::back_inserter(next));
       drafts = std::move(next);
       i += transposes ? 1 : 0;
     }
@@ -142,14 +152,17 @@ class Stub {
 
   std::vector<Draft> transposed_products(const Draft& draft) const {
     const std::string doubts = draft.doubts + " This sums in float32.";
-    return {{fmt::format("R.matmul(x1, {})", swapped(0)), 2, doubts}, {fmt::format("R.matmul(x0, {})", swapped(1)), 2, doubts}};
+    return {{fmt::format("R.matmul(x1, {})", swapped(0)), 2, doubts},
+            {fmt::format("R.matmul(x0, {})", swapped(1)), 2, doubts}};
   }
 
   // The ways in which one more word could be applied.
   std::vector<Draft> steps(const Draft& draft, const std::string& word) const {
-    const auto apply = [&](const std::string& op, const std::string& rest, size_t operands, const std::string& doubt = "") {
+    const auto apply = [&](const std::string& op, const std::string& rest, size_t operands,
+                           const std::string& doubt = "") {
       const std::string second = operands > 0 ? fmt::format(", x{}", draft.used) : "";
-      return Draft{fmt::format("R.{}({}{}{})", op, draft.value, second, rest), draft.used + operands, draft.doubts + doubt};
+      return Draft{fmt::format("R.{}({}{}{})", op, draft.value, second, rest), draft.used + operands,
+                   draft.doubts + doubt};
     };
     if (is_one_of(word, {"reshape", "squeeze", "flatten"})) {
       if (draft.value.starts_with("R.reshape(")) return {draft};
@@ -157,7 +170,8 @@ class Stub {
     }
     if (is_one_of(word, {"transpose", "permute"})) {
       const std::string doubt = " Other orders of the axes may fit too.";
-      return {apply("permute_dims", ", [0, 2, 1, 3]", 0, doubt), apply("permute_dims", ", [0, 2, 1]", 0, doubt), apply("permute_dims", "", 0, doubt)};
+      return {apply("permute_dims", ", [0, 2, 1, 3]", 0, doubt), apply("permute_dims", ", [0, 2, 1]", 0, doubt),
+              apply("permute_dims", "", 0, doubt)};
     }
     if (is_one_of(word, {"add", "subtract", "multiply", "divide", "maximum", "minimum"})) return {apply(word, "", 1)};
     if (is_one_of(word, {"exp", "sqrt", "sigmoid", "tanh"})) return {apply(word, "", 0)};
@@ -165,7 +179,8 @@ class Stub {
     if (word == "matmul") return {apply(word, "", 1, " This sums in float32.")};
     if (word == "take") return {apply(word, ", axis=0", 1)};
     if (word == "rms") return {apply("nn.rms_norm", ", axes=[-1], epsilon=1e-5", 1, " The epsilon is a guess.")};
-    if (is_one_of(word, {"cast", "astype"}) && result_.dtype) return {apply("astype", fmt::format(", \"{}\"", name_of(*result_.dtype)), 0)};
+    if (is_one_of(word, {"cast", "astype"}) && result_.dtype)
+      return {apply("astype", fmt::format(", \"{}\"", name_of(*result_.dtype)), 0)};
     std::vector<Draft> splits;
     for (size_t axis = 0; word == "split" && !result_.elements.empty() && axis < kMostWords; ++axis) {
       Strings cuts;
@@ -173,7 +188,8 @@ class Stub {
       for (const Type& part : result_.elements) {
         if (part.dims && axis < part.dims->size()) cuts.push_back(std::to_string(position += (*part.dims)[axis].size));
       }
-      if (!cuts.empty()) splits.push_back(apply(word, fmt::format(", [{}], axis={}", joined({cuts.begin(), cuts.end() - 1}), axis), 0));
+      if (!cuts.empty())
+        splits.push_back(apply(word, fmt::format(", [{}], axis={}", joined({cuts.begin(), cuts.end() - 1}), axis), 0));
     }
     return splits;
   }

@@ -5,7 +5,8 @@
 
 namespace assay {
 
-// A signature for each. Where the words of its name and its shapes suggest a body, that is proposed and marked for review.
+// A signature for each. Where the words of its name and its shapes suggest a body, that is proposed and marked for
+// review.
 std::string stubs_for(const Module& module);
 
 }  // namespace assay

@@ -26,7 +26,8 @@ std::string folded(const std::vector<std::string>& names) {
       if (indices.contains(first - 1)) continue;
       int64_t last = first;
       while (indices.contains(last + 1)) ++last;
-      parts.push_back(last == first ? fmt::format("{}[{}]", tuple, first) : fmt::format("{}[{}..{}]", tuple, first, last));
+      parts.push_back(last == first ? fmt::format("{}[{}]", tuple, first)
+                                    : fmt::format("{}[{}..{}]", tuple, first, last));
     }
   }
   return listed(parts, 20);
@@ -45,7 +46,9 @@ bool matches(const std::string& pattern, const std::string& name) {
   return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
 }
 
-bool has_blobs(const Module& module) { return std::ranges::count(module.constants, Constant::Kind::Blob, &Constant::kind) > 0; }
+bool has_blobs(const Module& module) {
+  return std::ranges::count(module.constants, Constant::Kind::Blob, &Constant::kind) > 0;
+}
 
 // The outermost bundle that holds `folder`, or else the folder itself.
 fs::path bundle_root(const fs::path& folder) {
@@ -59,13 +62,19 @@ fs::path bundle_root(const fs::path& folder) {
 
 }  // namespace
 
-fs::path path_in_model(const Constant& blob) { return blob.path.substr(blob.path.starts_with(kModelPath) ? kModelPath.size() : 0); }
+fs::path path_in_model(const Constant& blob) {
+  return blob.path.substr(blob.path.starts_with(kModelPath) ? kModelPath.size() : 0);
+}
 
 Supply::Supply(const RunOptions& options, const Module& module)
-    : options_(options), module_(module), shapes_(parse_shapes(options.shapes)),
+    : options_(options),
+      module_(module),
+      shapes_(parse_shapes(options.shapes)),
       files_({options.inputs, has_blobs(module) ? fs::path() : options.weights}, module) {
-  if (!options.inputs.empty() && !fs::exists(options.inputs)) throw bad_input("--inputs: there is no {}", options.inputs.string());
-  if (!options.weights.empty() && !fs::exists(options.weights)) throw bad_input("--weights: there is no {}", options.weights.string());
+  if (!options.inputs.empty() && !fs::exists(options.inputs))
+    throw bad_input("--inputs: there is no {}", options.inputs.string());
+  if (!options.weights.empty() && !fs::exists(options.weights))
+    throw bad_input("--weights: there is no {}", options.weights.string());
 }
 
 const GivenShape* Supply::given_shape(const std::string& name) {
@@ -96,9 +105,11 @@ std::vector<Supply::Synthesized> Supply::synthesized() const {
   std::vector<Synthesized> all;
   for (const auto& demand : in_order_) {
     const auto blob = blobs_.find(demand.get());
-    for (int rank = 0; options_.seed && demand->is_read && rank < (demand->differs_by_rank ? options_.ranks : 1); ++rank) {
+    for (int rank = 0; options_.seed && demand->is_read && rank < (demand->differs_by_rank ? options_.ranks : 1);
+         ++rank) {
       all.push_back({demand->name, demand->type, recipe_for(*demand, *options_.seed, rank),
-                     demand->differs_by_rank ? std::optional(rank) : std::nullopt, blob == blobs_.end() ? nullptr : blob->second});
+                     demand->differs_by_rank ? std::optional(rank) : std::nullopt,
+                     blob == blobs_.end() ? nullptr : blob->second});
     }
   }
   return all;
@@ -112,12 +123,15 @@ void Supply::settle() {
 void Supply::settle_ranks() {
   const auto is_named = [&](const Demand& demand, const std::string& pattern) { return matches(pattern, demand.name); };
   for (const std::string& pattern : options_.per_rank) {
-    if (pattern == "none" || std::ranges::any_of(in_order_, [&](const auto& demand) { return is_named(*demand, pattern); })) continue;
+    if (pattern == "none" ||
+        std::ranges::any_of(in_order_, [&](const auto& demand) { return is_named(*demand, pattern); }))
+      continue;
     throw bad_input("--per-rank '{}' matches no synthetic tensor", pattern);
   }
   for (const auto& demand : in_order_) {
     if (!options_.per_rank.empty()) {
-      demand->differs_by_rank = std::ranges::any_of(options_.per_rank, [&](const std::string& pattern) { return is_named(*demand, pattern); });
+      demand->differs_by_rank = std::ranges::any_of(
+          options_.per_rank, [&](const std::string& pattern) { return is_named(*demand, pattern); });
     }
     demand->differs_by_rank &= options_.ranks > 1;
   }
@@ -125,29 +139,37 @@ void Supply::settle_ranks() {
 
 void Supply::require_complete() const {
   for (const auto& given : shapes_) {
-    if (!used_shapes_.contains(given.first)) throw bad_input("--shape names `{}`, which is no input or constant that needs one", given.first);
+    if (!used_shapes_.contains(given.first))
+      throw bad_input("--shape names `{}`, which is no input or constant that needs one", given.first);
   }
   if (options_.seed) return;
   std::vector<std::string> inputs;
   std::vector<std::string> files;
   for (const auto& demand : in_order_) {
-    if (demand->is_read && !demand->is_constant) inputs.push_back(fmt::format("{}.npy ({})", demand->name, to_string(demand->type)));
+    if (demand->is_read && !demand->is_constant)
+      inputs.push_back(fmt::format("{}.npy ({})", demand->name, to_string(demand->type)));
   }
   for (const Constant& constant : module_.constants) {
     const auto file = blob_files_.find(constant.path);
     if (file == blob_files_.end() || file->second) continue;
-    if (const std::string path = blob_path(constant).string(); std::ranges::count(files, path) == 0) files.push_back(path);
+    if (const std::string path = blob_path(constant).string(); std::ranges::count(files, path) == 0)
+      files.push_back(path);
   }
   if (inputs.empty() && files.empty()) return;
-  Error error = bad_input("{} missing", files.empty() ? "inputs are" : inputs.empty() ? "the weights are" : "inputs and weights are");
-  if (!inputs.empty()) error.note(fmt::format("{} must hold {}", options_.inputs.empty() ? "--inputs DIR" : options_.inputs.string(), listed(inputs)));
+  Error error = bad_input("{} missing", files.empty()    ? "inputs are"
+                                        : inputs.empty() ? "the weights are"
+                                                         : "inputs and weights are");
+  if (!inputs.empty())
+    error.note(fmt::format("{} must hold {}", options_.inputs.empty() ? "--inputs DIR" : options_.inputs.string(),
+                           listed(inputs)));
   if (!files.empty()) error.note(fmt::format("there is no {}: add --weights PATH", listed(files, 3)));
   throw error.note("or add --seed 1 to synthesize what is missing");
 }
 
 std::vector<std::string> Supply::choices() const {
   std::vector<std::string> choices;
-  if (!chosen_types_.empty()) choices.push_back("the text does not force the types of some synthetic weights; chose " + listed(chosen_types_, 4));
+  if (!chosen_types_.empty())
+    choices.push_back("the text does not force the types of some synthetic weights; chose " + listed(chosen_types_, 4));
   std::vector<std::string> own;
   std::vector<std::string> inputs;
   for (const Synthesized& tensor : synthesized()) {
@@ -158,7 +180,8 @@ std::vector<std::string> Supply::choices() const {
     choices.push_back("not in the given files, so synthesized: " + folded(inputs));
   }
   if (options_.ranks > 1 && !inputs.empty()) {
-    choices.push_back(fmt::format("synthetic tensors that differ by rank: {}; the rest are replicated{}", own.empty() ? "none" : folded(own),
+    choices.push_back(fmt::format("synthetic tensors that differ by rank: {}; the rest are replicated{}",
+                                  own.empty() ? "none" : folded(own),
                                   options_.per_rank.empty() ? " (--per-rank overrides this)" : ""));
   }
   return choices;
@@ -171,7 +194,9 @@ fs::path Supply::blob_path(const Constant& constant) const {
   const fs::path root = bundle_root(fs::absolute(folder / ".").lexically_normal());
   const fs::path inside = fs::absolute(path).lexically_normal().lexically_relative(root);
   if (inside.empty() || *inside.begin() == "..") {
-    throw bad_input("the weight file \"{}\" lies outside {}", constant.path, root.string()).at(constant.span).note("give the file itself with --weights");
+    throw bad_input("the weight file \"{}\" lies outside {}", constant.path, root.string())
+        .at(constant.span)
+        .note("give the file itself with --weights");
   }
   return path;
 }
@@ -192,7 +217,8 @@ std::optional<TensorType> Supply::given_type(const Constant& constant) {
     if (!given->dtype) throw bad_input("--shape {0} needs a type too, as in --shape {0}=1x64:float16", constant.name);
     return TensorType{*given->dtype, given->shape};
   }
-  const Tensor supplied = constant.kind == Constant::Kind::Omitted ? files_.find(constant.name, 0, std::nullopt) : Tensor();
+  const Tensor supplied =
+      constant.kind == Constant::Kind::Omitted ? files_.find(constant.name, 0, std::nullopt) : Tensor();
   return supplied ? std::optional(supplied.type()) : std::nullopt;
 }
 
@@ -206,7 +232,8 @@ Clue Supply::clue(const Constant& constant) {
   Clue clue;
   for (const Constant& other : module_.constants) {
     const int64_t room = other.offset - constant.offset - kBlobRecordBytes;
-    if (other.path == constant.path && room >= 0 && room < clue.most_bytes.value_or(INT64_MAX)) clue = {std::nullopt, room - kBlobRecordBytes + 1, room};
+    if (other.path == constant.path && room >= 0 && room < clue.most_bytes.value_or(INT64_MAX))
+      clue = {std::nullopt, room - kBlobRecordBytes + 1, room};
   }
   return clue;
 }
@@ -224,7 +251,8 @@ Tensor Supply::tensor(const Constant& constant, const TensorType& type, const Co
   }
   if (const MappedFile* file = blob_file(constant)) return read_blob(*file, constant.offset, type);
   // Named by its place, since several statements may share one blob.
-  const auto wanted = demand(fmt::format("{}@{}", constant.path.substr(constant.path.rfind('/') + 1), constant.offset), constant.path + to_string(type));
+  const auto wanted = demand(fmt::format("{}@{}", constant.path.substr(constant.path.rfind('/') + 1), constant.offset),
+                             constant.path + to_string(type));
   wanted->type = type;
   wanted->is_constant = wanted->is_read = true;
   blobs_[wanted.get()] = &constant;

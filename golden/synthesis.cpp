@@ -19,17 +19,24 @@ using Distribution = Recipe::Distribution;
 class Synthetic final : public Generator {
  public:
   Synthetic(const Recipe& recipe, DType dtype)
-      : recipe_(recipe), dtype_(dtype), bytes_(bytes_for(unpacked(dtype), 1)),
-        width_(recipe.distribution == Distribution::Uniform ? 2 : recipe.distribution == Distribution::Integers ? 4 : bytes_),
+      : recipe_(recipe),
+        dtype_(dtype),
+        bytes_(bytes_for(unpacked(dtype), 1)),
+        width_(recipe.distribution == Distribution::Uniform    ? 2
+               : recipe.distribution == Distribution::Integers ? 4
+                                                               : bytes_),
         key_(XXH3_64bits_withSeed(recipe.stream.data(), recipe.stream.size(), recipe.seed)) {}
 
   void generate(int64_t first, int64_t count, void* out) const override {
-    in_chunks(first, count, [&](const std::byte* random, int64_t done, int64_t size) { shape(random, size, static_cast<std::byte*>(out) + done * bytes_); });
+    in_chunks(first, count, [&](const std::byte* random, int64_t done, int64_t size) {
+      shape(random, size, static_cast<std::byte*>(out) + done * bytes_);
+    });
   }
 
   int64_t generate_floats(int64_t first, int64_t count, float* out) const override {
     if (dtype_ != DType::F16 && dtype_ != DType::F32) return 0;
-    in_chunks(first, count, [&](const std::byte* random, int64_t done, int64_t size) { scale(random, size, out + done); });
+    in_chunks(first, count,
+              [&](const std::byte* random, int64_t done, int64_t size) { scale(random, size, out + done); });
     return count;
   }
 
@@ -43,9 +50,11 @@ class Synthetic final : public Generator {
     for (int64_t done = 0, size = 0; done < count; done += size) {
       const int64_t byte = (first + done) * width_;
       const int64_t epoch = byte >> kEpochBits;
-      size = std::min({count - done, kChunk, (((epoch + 1) << kEpochBits) - byte) >> std::countr_zero<uint64_t>(width_)});
+      size =
+          std::min({count - done, kChunk, (((epoch + 1) << kEpochBits) - byte) >> std::countr_zero<uint64_t>(width_)});
       alignas(64) uint32_t words[2 * kChunk + 2 * kStripPadding];
-      simd_.random_words(key_ + epoch * 0x9E3779B97F4A7C15, static_cast<uint32_t>(byte / 4), words, ceil_div(byte % 4 + size * width_, 4));
+      simd_.random_words(key_ + epoch * 0x9E3779B97F4A7C15, static_cast<uint32_t>(byte / 4), words,
+                         ceil_div(byte % 4 + size * width_, 4));
       visit(reinterpret_cast<const std::byte*>(words) + byte % 4, done, size);
     }
   }
@@ -72,9 +81,10 @@ class Synthetic final : public Generator {
       return;
     }
     for (int64_t i = 0; i < count; ++i) {
-      const int64_t value = recipe_.distribution == Distribution::Bits
-                                ? std::to_integer<int64_t>(random[i])
-                                : load_element(DType::U32, random, i).integer * static_cast<int64_t>(recipe_.spread) >> 32;
+      const int64_t value =
+          recipe_.distribution == Distribution::Bits
+              ? std::to_integer<int64_t>(random[i])
+              : load_element(DType::U32, random, i).integer * static_cast<int64_t>(recipe_.spread) >> 32;
       store_element(unpacked(dtype_), out, i, Scalar::of_integer(wrap_to(dtype_, value)));
     }
   }
@@ -95,14 +105,16 @@ constexpr double kSmallIntegers = 16;
 Recipe recipe_for(const Demand& demand, int64_t seed, int rank) {
   const DType dtype = demand.type.dtype;
   const Use& use = demand.use;
-  Recipe recipe{.seed = seed, .stream = demand.differs_by_rank ? fmt::format("rank{}/{}", rank, demand.name) : demand.name};
+  Recipe recipe{.seed = seed,
+                .stream = demand.differs_by_rank ? fmt::format("rank{}/{}", rank, demand.name) : demand.name};
   if (!is_float(dtype)) {
     const bool is_index = use.kind == Use::Kind::Index;
     if (!is_index && (use.kind == Use::Kind::Bits || bits_of(dtype) <= 8)) {
       recipe.distribution = Distribution::Bits;
     } else {
       recipe.distribution = Distribution::Integers;
-      recipe.spread = std::min({is_index ? use.amount : kSmallIntegers, as_double(dtype, highest_value(dtype)) + 1, 0x1p31});
+      recipe.spread =
+          std::min({is_index ? use.amount : kSmallIntegers, as_double(dtype, highest_value(dtype)) + 1, 0x1p31});
     }
     return recipe;
   }
@@ -118,7 +130,8 @@ Recipe recipe_for(const Demand& demand, int64_t seed, int rank) {
 }
 
 Tensor synthesize(const Recipe& recipe, const TensorType& type) {
-  return {type, std::make_shared<Storage>(unpacked(type.dtype), element_count(type.shape), std::make_shared<Synthetic>(recipe, type.dtype))};
+  return {type, std::make_shared<Storage>(unpacked(type.dtype), element_count(type.shape),
+                                          std::make_shared<Synthetic>(recipe, type.dtype))};
 }
 
 }  // namespace assay

@@ -18,12 +18,14 @@ struct Untyped final : Object {
 std::vector<TensorType> types_of_numbers(Call call, const Tensor& numbers) {
   std::vector<TensorType> types;
   const auto holds_all = [&](DType dtype) {
-    return std::ranges::all_of(elements_of(numbers), [&](Scalar x) { return std::isnan(x.real) || round_to(dtype, x.real) == x.real; });
+    return std::ranges::all_of(elements_of(numbers),
+                               [&](Scalar x) { return std::isnan(x.real) || round_to(dtype, x.real) == x.real; });
   };
   for (const Value& value : call.values()) {
     for_each_tensor(value, [&](const Tensor& other) {
       if (!is_float(other.dtype()) || !types.empty()) return;
-      types.push_back({!holds_all(other.dtype()) && holds_all(DType::F32) ? DType::F32 : other.dtype(), numbers.shape()});
+      types.push_back(
+          {!holds_all(other.dtype()) && holds_all(DType::F32) ? DType::F32 : other.dtype(), numbers.shape()});
     });
   }
   return types;
@@ -48,7 +50,8 @@ Error unforced(const Constant& constant, const std::vector<TensorType>& types) {
   for (const TensorType& type : types) names.push_back(to_string(type));
   Error error = bad_input("the text does not give the type of `{}`, and its use does not force one", constant.name);
   if (!names.empty()) error.note("it could be " + listed(names, 6));
-  return error.at(constant.span).note(fmt::format("add --shape {}=SIZES:DTYPE, as in --shape {}=1x64:float16", constant.name, constant.name));
+  return error.at(constant.span)
+      .note(fmt::format("add --shape {}=SIZES:DTYPE, as in --shape {}=1x64:float16", constant.name, constant.name));
 }
 
 }  // namespace
@@ -64,7 +67,8 @@ Value Constants::get(int id, const Context& context) {
   const Constant& constant = module_.constants[id];
   const std::optional<TensorType>& type = types_[id];
   if (!type) return std::shared_ptr<Object>(std::make_shared<Untyped>(id));
-  if (constant.numbers) return dense(Term(reshaped(constant.numbers, type->shape), Precision::Declared).as(type->dtype).tensor());
+  if (constant.numbers)
+    return dense(Term(reshaped(constant.numbers, type->shape), Precision::Declared).as(type->dtype).tensor());
   try {
     return source_.tensor(constant, *type, context);
   } catch (Error& error) {
@@ -79,7 +83,8 @@ void Constants::settle(Value& value, const std::optional<TensorType>& type, cons
   value = get(untyped->id, context);
 }
 
-std::vector<TensorType> Constants::possible_types(const Call& call, std::string_view operand, const Constant& constant) {
+std::vector<TensorType> Constants::possible_types(const Call& call, std::string_view operand,
+                                                  const Constant& constant) {
   if (constant.numbers) return types_of_numbers(call, constant.numbers);
   const Op& op = *call.node().op;
   if (!op.possible_types) return {};

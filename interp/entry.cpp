@@ -10,7 +10,8 @@ namespace assay {
 namespace {
 
 // Calls `visit(caller, node)` on every call that `entries` reach.
-void for_each_call(const Module& module, std::vector<const Function*> pending, const std::function<void(const Function&, const Node&)>& visit) {
+void for_each_call(const Module& module, std::vector<const Function*> pending,
+                   const std::function<void(const Function&, const Node&)>& visit) {
   std::set<const Function*> seen;
   for (size_t i = 0; i < pending.size(); ++i) {
     const Function& function = *pending[i];
@@ -62,7 +63,8 @@ std::string entry_name(const Module& module, const std::string& name) {
   if (name.empty() && functions.size() == 1) return functions[0];
   if (name.empty() && functions.empty() && kernels.size() == 1) return kernels[0];
 
-  Error error = name.empty() ? bad_input("{} has no `main`: add --func NAME", model->name) : bad_input("{} has no function `{}`", model->name, name);
+  Error error = name.empty() ? bad_input("{} has no `main`: add --func NAME", model->name)
+                             : bad_input("{} has no function `{}`", model->name, name);
   if (!functions.empty()) error.note("its functions are " + listed(functions, 40));
   if (!kernels.empty()) error.note("its kernels are " + listed(kernels, functions.empty() ? 40 : 4));
   throw error;
@@ -80,7 +82,8 @@ Function function_calling(const Kernel& kernel, const std::function<bool(const s
   for (const auto& [is_buffer, id] : kernel.parameters) {
     Arg& arg = call.operands.emplace_back().arg;
     if (!is_buffer) {
-      const Expr variable{.kind = Expr::Kind::Variable, .dtype = kernel.symbols[id].dtype, .id = id, .span = kernel.span};
+      const Expr variable{
+          .kind = Expr::Kind::Variable, .dtype = kernel.symbols[id].dtype, .id = id, .span = kernel.span};
       arg = {.kind = Arg::Kind::Symbolic, .expr = std::make_shared<const Expr>(variable)};
       continue;
     }
@@ -123,7 +126,8 @@ std::string MissingCallee::signature() const {
   const auto spell = [&](const Type& type) { return to_string(type, caller->symbols); };
   for (const Operand& operand : call->operands) operands.push_back(spell(declared_type(*caller, operand.arg)));
   if (call->trailing) operands.push_back(spell(declared_type(*caller, *call->trailing)));
-  return fmt::format("{}({}) -> {}", call->callee, listed(operands), spell(call->destination.value_or(caller->variables[call->results[0]].type)));
+  return fmt::format("{}({}) -> {}", call->callee, listed(operands),
+                     spell(call->destination.value_or(caller->variables[call->results[0]].type)));
 }
 
 std::vector<MissingCallee> missing_callees(const Module& module, const std::vector<const Function*>& entries) {
@@ -162,14 +166,18 @@ void require_runnable(const Module& module, const std::vector<const Function*>& 
 
   const std::vector<MissingCallee> missing = missing_callees(module, entries);
   if (missing.empty()) return;
-  Error error = bad_input("the dump calls {} function{} that it does not define", missing.size(), missing.size() == 1 ? "" : "s");
+  Error error =
+      bad_input("the dump calls {} function{} that it does not define", missing.size(), missing.size() == 1 ? "" : "s");
   for (const MissingCallee& callee : missing) error.note(callee.signature());
-  throw error.at(missing[0].call->span).note("define them in a file and add --link FILE; `assay stubs MODEL` writes one to start from");
+  throw error.at(missing[0].call->span)
+      .note("define them in a file and add --link FILE; `assay stubs MODEL` writes one to start from");
 }
 
-void name_results(const Function& function, const Value& result, const std::function<void(const std::string&, const Tensor&)>& visit) {
+void name_results(const Function& function, const Value& result,
+                  const std::function<void(const std::string&, const Tensor&)>& visit) {
   const std::vector<Arg>& results = function.body.results;
-  name_parts(function, results.size() == 1 ? results[0] : Arg{.kind = Arg::Kind::Tuple, .items = results}, result, "result", visit);
+  name_parts(function, results.size() == 1 ? results[0] : Arg{.kind = Arg::Kind::Tuple, .items = results}, result,
+             "result", visit);
 }
 
 }  // namespace assay

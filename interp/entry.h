@@ -29,7 +29,8 @@ std::vector<MissingCallee> missing_callees(const Module& module);
 void require_runnable(const Module& module, const std::vector<const Function*>& entries);
 
 // The names of the tensors in a function's result, in order.
-void name_results(const Function& function, const Value& result, const std::function<void(const std::string&, const Tensor&)>& visit);
+void name_results(const Function& function, const Value& result,
+                  const std::function<void(const std::string&, const Tensor&)>& visit);
 
 // The type of an operand, as far as the text shows it.
 Type declared_type(const Function& function, const Arg& arg);

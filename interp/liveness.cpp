@@ -2,7 +2,8 @@
 
 namespace assay {
 
-Liveness::Liveness(const Function& function) : readers_(function.variables.size()), names_parameter_(function.variables.size()) {
+Liveness::Liveness(const Function& function)
+    : readers_(function.variables.size()), names_parameter_(function.variables.size()) {
   for (const int parameter : function.body.parameters) names_parameter_[parameter] = true;
   analyse(function.body);
 }
@@ -32,7 +33,8 @@ std::vector<int> Liveness::analyse(const Region& region) {
     bool only_names = node.kind == Node::Kind::Bind;
     for (const Operand& operand : node.operands) {
       read_arg(operand.arg, &node);
-      for_each_arg(operand.arg, [&](const Arg& arg) { only_names &= arg.kind != Arg::Kind::Variable || names_parameter_[arg.id]; });
+      for_each_arg(operand.arg,
+                   [&](const Arg& arg) { only_names &= arg.kind != Arg::Kind::Variable || names_parameter_[arg.id]; });
     }
     if (node.trailing) read_arg(*node.trailing, &node);
     for (const Region& inner : node.regions) {

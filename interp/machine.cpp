@@ -38,7 +38,8 @@ Value abstracted(const Value& result, Call& call) {
     });
   }
   return map_tensors(result, [&](const Tensor& tensor) {
-    if (is_placeholder(tensor) || tensor.storage().data() || (is_foldable && tensor.count() <= kLargestFolded)) return tensor;
+    if (is_placeholder(tensor) || tensor.storage().data() || (is_foldable && tensor.count() <= kLargestFolded))
+      return tensor;
     Demands kept = origins;
     std::erase_if(kept, [&](const auto& origin) {
       return is_float(origin->type.dtype) ? !carries || !is_float(tensor.dtype()) : !is_int(tensor.dtype());
@@ -76,7 +77,8 @@ void Machine::explaining_errors(const Action& action) {
       for (const auto& origin : synthetic->second) {
         if (origin->use.kind == Use::Kind::Bits) continue;
         error.reclassify(Error::Kind::BadInput);
-        error.note(fmt::format("the values of `{0}` were synthesized, and may be the cause: supply {0}.npy with --inputs", origin->name));
+        error.note(fmt::format(
+            "the values of `{0}` were synthesized, and may be the cause: supply {0}.npy with --inputs", origin->name));
       }
     }
     throw;
@@ -113,7 +115,8 @@ void Machine::resume(const std::vector<Tensor>& contributions) {
   Call call = std::move(waiting_.value());
   waiting_.reset();
   for (size_t i = 0; i < call.values().size(); ++i) {
-    if (call.node().operands[i].name == "x") call.values()[i] = Value::Tuple(contributions.begin(), contributions.end());
+    if (call.node().operands[i].name == "x")
+      call.values()[i] = Value::Tuple(contributions.begin(), contributions.end());
   }
   explaining_errors([&] { finish_op(std::move(call)); });
 }
@@ -162,11 +165,13 @@ void Machine::execute(const Node& node) {
       note_reads(node, operands);
       // A check that cannot tell goes through both arms; `carried` marks the first of them.
       const std::optional<bool> truth = truth_of(operands[0]);
-      return enter_region(node.regions[truth.value_or(true) ? 0 : 1], truth ? std::vector<Value>() : std::vector<Value>{Unknown()}, -1);
+      return enter_region(node.regions[truth.value_or(true) ? 0 : 1],
+                          truth ? std::vector<Value>() : std::vector<Value>{Unknown()}, -1);
     }
     case Node::Kind::Loop: {
       Value first = evaluate(node.operands[0].arg);
-      if (context_.is_check) first = map_tensors(first, [](const Tensor& tensor) { return placeholder(tensor.type(), origins_of(tensor)); });
+      if (context_.is_check)
+        first = map_tensors(first, [](const Tensor& tensor) { return placeholder(tensor.type(), origins_of(tensor)); });
       return enter_region(node.regions[0], first.tuple() ? *first.tuple() : std::vector{first}, 0);
     }
   }
@@ -179,7 +184,8 @@ void Machine::execute_op(const Node& node) {
     note_reads(node, values);
     return complete(as_declared(node));
   }
-  Call call(node, std::move(values), context_, node.destination ? std::optional(frame().symbols.tensor_type(*node.destination)) : std::nullopt);
+  Call call(node, std::move(values), context_,
+            node.destination ? std::optional(frame().symbols.tensor_type(*node.destination)) : std::nullopt);
   runtime_.constants.recover(call);
   if ((node.op->traits & Op::kStateful) == 0) note_reads(node, call.values());
   if ((node.op->traits & Op::kCollective) == 0) return finish_op(std::move(call));
@@ -207,7 +213,8 @@ void Machine::finish_op(Call call) {
 void Machine::execute_call(const Node& node) {
   std::vector<Value> values = evaluate_operands(node);
   if (node.destination && values.size() == 1 && values[0].tuple()) values = Value::Tuple(*values[0].tuple());
-  if (const Kernel* kernel = runtime_.module.find_kernel(node.callee)) return complete(call_kernel(node, *kernel, std::move(values)));
+  if (const Kernel* kernel = runtime_.module.find_kernel(node.callee))
+    return complete(call_kernel(node, *kernel, std::move(values)));
 
   const Function* callee = runtime_.module.find_function(node.callee);
   if (!callee) throw bad_input("{} is not defined", node.callee);
@@ -234,7 +241,8 @@ Value Machine::call_kernel(const Node& node, const Kernel& kernel, std::vector<V
     runtime_.constants.settle(values[i], tir::type_of(kernel.buffers[kernel.parameters[i].id]).fixed(), context_);
   }
   note_reads(node, values);
-  if (context_.is_check && has_unknowns_ && (is_unknown(values) || is_unknown(trailing) || is_unknown(as_declared(*node.destination)))) {
+  if (context_.is_check && has_unknowns_ &&
+      (is_unknown(values) || is_unknown(trailing) || is_unknown(as_declared(*node.destination)))) {
     return as_declared(*node.destination);
   }
 
@@ -245,7 +253,8 @@ Value Machine::call_kernel(const Node& node, const Kernel& kernel, std::vector<V
   std::vector<size_t> places;
   for (size_t i = 0; i < types.size(); ++i) {
     const int64_t reused = i < node.in_place.size() ? node.in_place[i] : -1;
-    if (reused >= std::ssize(values) || (reused >= 0 && arguments[reused].result)) throw bad_input("operand {} cannot be reused in place", reused);
+    if (reused >= std::ssize(values) || (reused >= 0 && arguments[reused].result))
+      throw bad_input("operand {} cannot be reused in place", reused);
     places.push_back(reused < 0 ? arguments.size() : reused);
     if (reused < 0) arguments.emplace_back();
     arguments[places.back()].result = frame().symbols.tensor_type(types[i]);
@@ -259,7 +268,8 @@ Value Machine::call_kernel(const Node& node, const Kernel& kernel, std::vector<V
   return is_tuple ? Value(std::move(results)) : results[0];
 }
 
-void Machine::enter_function(const Function& function, std::vector<Value> arguments, const Dims& dims, std::string path) {
+void Machine::enter_function(const Function& function, std::vector<Value> arguments, const Dims& dims,
+                             std::string path) {
   const std::vector<int>& parameters = function.body.parameters;
   if (frames_.size() >= kDeepestCalls) throw bad_input("calls are nested past the limit of {}", kDeepestCalls);
   if (arguments.size() != parameters.size()) {
@@ -272,7 +282,8 @@ void Machine::enter_function(const Function& function, std::vector<Value> argume
     symbols.learn(type, arguments[i]);
   }
   for (size_t id = 0; id < function.symbols.size(); ++id) {
-    if (const auto given = dims.find(function.symbols[id].name); given != dims.end() && !symbols[id]) symbols.set(id, given->second);
+    if (const auto given = dims.find(function.symbols[id].name); given != dims.end() && !symbols[id])
+      symbols.set(id, given->second);
   }
   for (size_t i = 0; i < parameters.size(); ++i) {
     const Variable& parameter = function.variables[parameters[i]];
@@ -283,14 +294,16 @@ void Machine::enter_function(const Function& function, std::vector<Value> argume
     }
   }
   const Liveness& liveness = runtime_.liveness.try_emplace(&function, function).first->second;
-  frames_.push_back({function, liveness, std::move(symbols), std::vector<Value>(function.variables.size()), std::move(path)});
+  frames_.push_back(
+      {function, liveness, std::move(symbols), std::vector<Value>(function.variables.size()), std::move(path)});
   for (size_t i = 0; i < parameters.size(); ++i) frame().variables[parameters[i]] = std::move(arguments[i]);
   activations_.push_back({.region = &function.body});
 }
 
 void Machine::enter_region(const Region& region, std::vector<Value> carried, int64_t iteration) {
   if (iteration >= 0 && carried.size() != region.parameters.size()) {
-    throw bad_input("the loop has {} variables, but one of its blocks takes {}", carried.size(), region.parameters.size());
+    throw bad_input("the loop has {} variables, but one of its blocks takes {}", carried.size(),
+                    region.parameters.size());
   }
   for (size_t i = 0; iteration >= 0 && i < carried.size(); ++i) {
     const Variable& parameter = frame().function.variables[region.parameters[i]];
@@ -317,7 +330,8 @@ void Machine::leave_region() {
       result_ = std::move(result);
       return;
     }
-    if (const auto& destination = current().destination) frame().symbols.require(*destination, result, "the result of " + function.name);
+    if (const auto& destination = current().destination)
+      frame().symbols.require(*destination, result, "the result of " + function.name);
     return complete(std::move(result));
   }
 
@@ -336,10 +350,12 @@ void Machine::leave_region() {
 // A check goes round once.
 void Machine::continue_loop(const Node& node, Activation finished, std::vector<Value> results) {
   if (finished.region != node.regions.data()) {
-    return context_.is_check ? complete(as_declared(node)) : enter_region(node.regions[0], std::move(results), finished.iteration + 1);
+    return context_.is_check ? complete(as_declared(node))
+                             : enter_region(node.regions[0], std::move(results), finished.iteration + 1);
   }
   if (results.size() != 1) throw bad_input("the condition of a loop must be one value");
-  if (context_.is_check || truth_of(results[0]).value_or(false)) return enter_region(node.regions[1], std::move(finished.carried), finished.iteration);
+  if (context_.is_check || truth_of(results[0]).value_or(false))
+    return enter_region(node.regions[1], std::move(finished.carried), finished.iteration);
   complete(packed(std::move(finished.carried)));
 }
 
@@ -347,7 +363,8 @@ std::optional<bool> Machine::truth_of(const Value& condition) const {
   const auto* tensor = condition.get<Tensor>();
   if (const auto* integer = condition.get<int64_t>()) return *integer != 0;
   if (condition.get<Unknown>()) return std::nullopt;
-  if (!tensor || tensor->count() != 1 || is_float(tensor->dtype())) throw bad_input("a condition must be one bool, not {}", describe(condition));
+  if (!tensor || tensor->count() != 1 || is_float(tensor->dtype()))
+    throw bad_input("a condition must be one bool, not {}", describe(condition));
   if (is_placeholder(*tensor)) return std::nullopt;
   return elements_of(*tensor)[0].integer != 0;
 }
@@ -356,8 +373,9 @@ std::optional<bool> Machine::truth_of(const Value& condition) const {
 void Machine::complete(Value value) {
   const Node& node = current();
   const auto* tuple = value.tuple();
-  const bool unpacks = node.results.size() > 1 || (node.results.size() == 1 && tuple && node.kind == Node::Kind::Op &&
-                                                   frame().function.variables[node.results[0]].type.kind != Type::Kind::Tuple && node.opset != 0);
+  const bool unpacks = node.results.size() > 1 ||
+                       (node.results.size() == 1 && tuple && node.kind == Node::Kind::Op &&
+                        frame().function.variables[node.results[0]].type.kind != Type::Kind::Tuple && node.opset != 0);
   if (unpacks && !value.get<Unknown>() && (!tuple || tuple->size() != node.results.size())) {
     throw bad_input("{} results are declared, but there is {}", node.results.size(), describe(value));
   }

@@ -30,7 +30,8 @@ struct Runtime {
 
 class Machine {
  public:
-  Machine(Runtime& runtime, const Context& context, Observer& observer) : runtime_(runtime), context_(context), observer_(observer) {}
+  Machine(Runtime& runtime, const Context& context, Observer& observer)
+      : runtime_(runtime), context_(context), observer_(observer) {}
 
   void start(const Function& function, std::vector<Value> arguments, const Dims& dims);
   // Runs until the function returns or reaches a collective.

@@ -41,7 +41,8 @@ void require_agreement(const std::vector<Arrival>& arrivals, const Span& span) {
   };
   for (size_t rank = 1; rank < arrivals.size(); ++rank) {
     if (doing(rank) != doing(0)) {
-      throw fault("the ranks disagree on a collective: rank 0 {}, but rank {} {}", doing(0), rank, doing(rank)).at(span);
+      throw fault("the ranks disagree on a collective: rank 0 {}, but rank {} {}", doing(0), rank, doing(rank))
+          .at(span);
     }
   }
 }
@@ -54,8 +55,8 @@ std::vector<int> Cluster::local_ranks() const {
   return all;
 }
 
-std::vector<Value> run_on_ranks(Runtime& runtime, Cluster& cluster, Context context, Observer& observer, const Function& function,
-                                std::vector<std::vector<Value>> arguments, const Dims& dims) {
+std::vector<Value> run_on_ranks(Runtime& runtime, Cluster& cluster, Context context, Observer& observer,
+                                const Function& function, std::vector<std::vector<Value>> arguments, const Dims& dims) {
   std::deque<Machine> machines;
   context.ranks = cluster.ranks();
   for (const int rank : cluster.local_ranks()) {

@@ -25,7 +25,7 @@ class Cluster {
 };
 
 // `arguments` and the results are by local rank. The ranks take turns, each with all the threads.
-std::vector<Value> run_on_ranks(Runtime& runtime, Cluster& cluster, Context context, Observer& observer, const Function& function,
-                                std::vector<std::vector<Value>> arguments, const Dims& dims);
+std::vector<Value> run_on_ranks(Runtime& runtime, Cluster& cluster, Context context, Observer& observer,
+                                const Function& function, std::vector<std::vector<Value>> arguments, const Dims& dims);
 
 }  // namespace assay

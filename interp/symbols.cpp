@@ -23,7 +23,8 @@ void Symbols::set(size_t id, const Value& number) {
   const auto* integer = number.get<int64_t>();
   const auto* real = number.get<double>();
   if (is_float(symbol.dtype) && (integer || real)) {
-    values_[id] = integer ? cast(Scalar::of_integer(*integer), DType::I64, symbol.dtype) : scalar_of(symbol.dtype, *real);
+    values_[id] =
+        integer ? cast(Scalar::of_integer(*integer), DType::I64, symbol.dtype) : scalar_of(symbol.dtype, *real);
   } else if (integer && wrap_to(symbol.dtype, *integer) == *integer) {
     values_[id] = Scalar::of_integer(*integer);
   } else {
@@ -46,7 +47,8 @@ Scalar Symbols::evaluate(const Expr& expr) const {
   if (const auto value = try_evaluate(expr)) return *value;
   Error error = bad_input("nothing gives `{}` a value", to_string(expr, declared()));
   for_each_expr(expr, [&](const Expr& part) {
-    if (part.kind == Expr::Kind::Variable && !values_[part.id]) error.note(fmt::format("add --dim {}=SIZE", declared()[part.id].name));
+    if (part.kind == Expr::Kind::Variable && !values_[part.id])
+      error.note(fmt::format("add --dim {}=SIZE", declared()[part.id].name));
   });
   throw error.at(expr.span);
 }
@@ -123,12 +125,14 @@ bool Symbols::fits(const Type& type, const Value& value) const {
 void Symbols::require(const Type& type, const Value& value, std::string_view what) const {
   if (!fits(type, value)) {
     Error error = bad_input("{} is declared as {}, but is {}", what, to_string(type, declared()), describe(value));
-    if (const auto sizes = try_sizes(type); sizes && !type.fixed()) error.note("here the declared sizes come to " + to_string(*sizes));
+    if (const auto sizes = try_sizes(type); sizes && !type.fixed())
+      error.note("here the declared sizes come to " + to_string(*sizes));
     throw error;
   }
   for (size_t i = 0; value.tuple() && type.kind == Type::Kind::Tuple && i < type.elements.size(); ++i) {
     const Value& element = (*value.tuple())[i];
-    if (element.tuple() || !fits(type.elements[i], element)) require(type.elements[i], element, fmt::format("{}.{}", what, i));
+    if (element.tuple() || !fits(type.elements[i], element))
+      require(type.elements[i], element, fmt::format("{}.{}", what, i));
   }
 }
 

@@ -21,7 +21,8 @@ Archive open_archives_in(const fs::path& folder, const Mapper& map) {
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const fs::path extension = entry.path().extension();
     const bool is_hidden = entry.path().filename().string().starts_with('.');
-    if (!is_hidden && (extension == ".safetensors" || extension == ".npz" || extension == ".params")) paths.insert(entry.path());
+    if (!is_hidden && (extension == ".safetensors" || extension == ".npz" || extension == ".params"))
+      paths.insert(entry.path());
   }
   // The two names are the old and the new one for the same thing.
   for (const char* index : {"tensor-cache.json", "ndarray-cache.json"}) {

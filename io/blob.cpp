@@ -9,8 +9,8 @@ namespace {
 constexpr uint32_t kSentinel = 0xDEADBEEF;
 
 // By their code in a record, from 1.
-constexpr std::array kBlobTypes = {DType::F16, DType::F32, DType::U8,  DType::I8,  DType::BF16,   DType::I16,
-                                   DType::U16, DType::I4,  DType::U1,  DType::U2,  DType::U4,     DType::U3,
+constexpr std::array kBlobTypes = {DType::F16, DType::F32, DType::U8,  DType::I8,     DType::BF16,  DType::I16,
+                                   DType::U16, DType::I4,  DType::U1,  DType::U2,     DType::U4,    DType::U3,
                                    DType::U6,  DType::I32, DType::U32, DType::F8E4M3, DType::F8E5M2};
 
 constexpr const char* kOtherModel = "these may be the weights of another model";
@@ -54,7 +54,8 @@ Tensor read_blob(const MappedFile& file, int64_t offset, const TensorType& type)
         .note(kOtherModel);
   }
   if (record.start < offset + kBlobRecordBytes) {
-    throw bad_input("the record at offset {} of {} puts its data at {}, before its own end", offset, file.path.string(), record.start);
+    throw bad_input("the record at offset {} of {} puts its data at {}, before its own end", offset, file.path.string(),
+                    record.start);
   }
   return {type, std::make_shared<Storage>(type.dtype, count, file.slice(record.start, record.size))};
 }
@@ -70,7 +71,8 @@ void write_blobs(const fs::path& path, const std::map<int64_t, Tensor>& tensors)
     const int64_t size = stored_bytes(tensor);
     file.skip(offset - file.size());
     file.append_value(std::array{kSentinel, code});
-    file.append_value(std::array<int64_t, 7>{size, offset + kBlobRecordBytes, size * 8 - tensor.count() * bits_of(tensor.dtype())});
+    file.append_value(
+        std::array<int64_t, 7>{size, offset + kBlobRecordBytes, size * 8 - tensor.count() * bits_of(tensor.dtype())});
     is_packed(tensor.dtype()) ? append_packed(file, tensor) : append_elements(file, tensor);
   }
 }

@@ -25,7 +25,8 @@ Error failure(std::string_view verb, const fs::path& path, int code = errno) {
 Bytes MappedFile::slice(uint64_t offset, uint64_t count) const {
   const auto length = static_cast<uint64_t>(size);
   if (offset > length || count > length - offset) {
-    throw bad_input("{} is cut short: it has {} bytes, but {} are needed from byte {}", path.string(), size, count, offset);
+    throw bad_input("{} is cut short: it has {} bytes, but {} are needed from byte {}", path.string(), size, count,
+                    offset);
   }
   return {bytes, bytes.get() + offset};
 }
@@ -33,7 +34,7 @@ Bytes MappedFile::slice(uint64_t offset, uint64_t count) const {
 MappedFile map_file(const fs::path& path) {
   if (fs::is_directory(path)) throw failure("read", path, EISDIR);
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  struct stat status {};
+  struct stat status{};
   if (descriptor < 0 || fstat(descriptor, &status) != 0) throw failure("read", path);
   const int64_t size = status.st_size;
   void* const start = size == 0 ? nullptr : mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);

@@ -24,13 +24,16 @@ std::string_view field(std::string_view header, std::string_view key, std::strin
 
 Bytes swapped(const Bytes& bytes, int64_t count, int64_t width) {
   Bytes copy = allocate_bytes(count * width);
-  for (int64_t i = 0; i < count * width; i += width) std::reverse_copy(bytes.get() + i, bytes.get() + i + width, copy.get() + i);
+  for (int64_t i = 0; i < count * width; i += width)
+    std::reverse_copy(bytes.get() + i, bytes.get() + i + width, copy.get() + i);
   return copy;
 }
 
 }  // namespace
 
-DType numpy_dtype(DType dtype) { return is_float(dtype) && dtype != DType::F16 && bits_of(dtype) < 32 ? DType::F32 : unpacked(dtype); }
+DType numpy_dtype(DType dtype) {
+  return is_float(dtype) && dtype != DType::F16 && bits_of(dtype) < 32 ? DType::F32 : unpacked(dtype);
+}
 
 Tensor read_npy(const MappedFile& file) {
   if (!file.text().starts_with(kMagic)) throw bad_input("{} is not a .npy file", file.path.string());
@@ -45,7 +48,8 @@ Tensor read_npy(const MappedFile& file) {
     const auto candidate = static_cast<DType>(i);
     if (numpy_dtype(candidate) == candidate && descriptor.substr(1) == descriptor_of(candidate)) dtype = candidate;
   }
-  if (!dtype) throw bad_input("{} holds elements of type '{:.20}', which are not plain numbers", file.path.string(), descriptor);
+  if (!dtype)
+    throw bad_input("{} holds elements of type '{:.20}', which are not plain numbers", file.path.string(), descriptor);
 
   std::string sizes(field(header, "shape", "(", ")"));
   std::erase_if(sizes, [](char c) { return c == ' ' || c == 'L'; });
@@ -75,7 +79,8 @@ std::string npy_header(const TensorType& type) {
                                  bits_of(type.dtype) == 8 ? '|' : '<', descriptor_of(type.dtype), sizes);
   text.resize(round_up(std::ssize(text) + 11, 64) - 10, ' ');
   text.back() = '\n';
-  return std::string(kMagic) + '\1' + '\0' + static_cast<char>(text.size()) + static_cast<char>(text.size() >> 8) + text;
+  return std::string(kMagic) + '\1' + '\0' + static_cast<char>(text.size()) + static_cast<char>(text.size() >> 8) +
+         text;
 }
 
 }  // namespace assay

@@ -21,7 +21,8 @@ Tensor read_member(const MappedFile& file, zip_t* zip, const zip_stat_t& member)
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> stream(zip_fopen_index(zip, member.index, 0), zip_fclose);
   if (!stream) throw failure(content.path, zip_get_error(zip));
   // Asking for one byte more reaches the end, where the checksum is tested.
-  if (zip_fread(stream.get(), content.bytes.get(), size + 1) != size || zip_fread(stream.get(), content.bytes.get() + size, 1) != 0) {
+  if (zip_fread(stream.get(), content.bytes.get(), size + 1) != size ||
+      zip_fread(stream.get(), content.bytes.get() + size, 1) != 0) {
     throw bad_input("{} is damaged", content.path.string());
   }
   return read_npy(content);
@@ -36,13 +37,15 @@ struct MemberSource {
   int64_t size() const { return std::ssize(header) + stored_bytes(tensor); }
 
   int64_t read(std::byte* out, int64_t most) {
-    if (position < std::ssize(header)) return static_cast<int64_t>(header.copy(reinterpret_cast<char*>(out), most, position));
+    if (position < std::ssize(header))
+      return static_cast<int64_t>(header.copy(reinterpret_cast<char*>(out), most, position));
     const int64_t width = bytes_for(tensor.dtype(), 1);
     const int64_t byte = position - std::ssize(header);
     const int64_t count = std::min(most, size() - position);
     std::vector<std::byte> scratch(count + 2 * width);
     if (count == 0) return 0;
-    const std::byte* elements = tensor.storage().read(tensor.offset() + byte / width, ceil_div(byte % width + count, width), scratch.data());
+    const std::byte* elements =
+        tensor.storage().read(tensor.offset() + byte / width, ceil_div(byte % width + count, width), scratch.data());
     std::memcpy(out, elements + byte % width, count);
     return count;
   }
@@ -81,19 +84,23 @@ Archive read_npz(const MappedFile& file) {
     zip_stat_t member;
     if (zip_stat_index(zip.get(), i, 0, &member) != 0) throw failure(file.path, zip_get_error(zip.get()));
     const std::string name = member.name;
-    if (name.ends_with(".npy")) archive[name.substr(0, name.size() - 4)] = [=] { return read_member(file, zip.get(), member); };
+    if (name.ends_with(".npy"))
+      archive[name.substr(0, name.size() - 4)] = [=] { return read_member(file, zip.get(), member); };
   }
   return archive;
 }
 
 void write_npz(const fs::path& path, const NamedTensors& tensors) {
   std::deque<MemberSource> members;
-  std::unique_ptr<zip_t, decltype(&zip_discard)> zip(zip_open(path.c_str(), ZIP_CREATE | ZIP_EXCL, nullptr), zip_discard);
+  std::unique_ptr<zip_t, decltype(&zip_discard)> zip(zip_open(path.c_str(), ZIP_CREATE | ZIP_EXCL, nullptr),
+                                                     zip_discard);
   if (!zip) throw bad_input("cannot create {}", path.string());
   for (const auto& [name, tensor] : tensors) {
     members.push_back({npy_header(tensor.type()), tensor});
-    const int64_t index = zip_file_add(zip.get(), (name + ".npy").c_str(), zip_source_function(zip.get(), MemberSource::serve, &members.back()), 0);
-    if (index < 0 || zip_set_file_compression(zip.get(), index, ZIP_CM_STORE, 0) != 0) throw failure(path, zip_get_error(zip.get()));
+    const int64_t index = zip_file_add(zip.get(), (name + ".npy").c_str(),
+                                       zip_source_function(zip.get(), MemberSource::serve, &members.back()), 0);
+    if (index < 0 || zip_set_file_compression(zip.get(), index, ZIP_CM_STORE, 0) != 0)
+      throw failure(path, zip_get_error(zip.get()));
   }
   if (zip_close(zip.get()) != 0) throw failure(path, zip_get_error(zip.get()));
   std::ignore = zip.release();  // closing has freed it

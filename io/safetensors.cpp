@@ -23,10 +23,12 @@ Archive read_safetensors(const MappedFile& file) {
     const Json header = parse_json({file.path.string(), std::string(file.text().substr(8, length))});
     for (const auto& [name, entry] : header.items()) {
       if (name == "__metadata__") continue;
-      archive[name] = [file, length, dtype = entry.at("dtype").get<std::string>(), shape = entry.at("shape").get<Shape>(),
+      archive[name] = [file, length, dtype = entry.at("dtype").get<std::string>(),
+                       shape = entry.at("shape").get<Shape>(),
                        range = entry.at("data_offsets").get<std::array<uint64_t, 2>>()] {
         const auto* type = std::ranges::find(kTypes, dtype, &std::pair<std::string_view, DType>::first);
-        if (type == kTypes.end()) throw bad_input("{} holds a tensor of type {}, which assay lacks", file.path.string(), dtype);
+        if (type == kTypes.end())
+          throw bad_input("{} holds a tensor of type {}, which assay lacks", file.path.string(), dtype);
         file.slice(range[0], 0);
         return mapped_tensor(file, 8 + length + range[0], range[1] - range[0], {type->second, shape});
       };
@@ -40,9 +42,10 @@ void write_safetensors(const fs::path& path, const NamedTensors& tensors) {
   int64_t end = 0;
   for (const auto& [name, tensor] : tensors) {
     const int64_t begin = std::exchange(end, end + stored_bytes(tensor));
-    header[name] = {{"dtype", std::ranges::find(kTypes, tensor.dtype(), &std::pair<std::string_view, DType>::second)->first},
-                    {"shape", tensor.shape()},
-                    {"data_offsets", {begin, end}}};
+    header[name] = {
+        {"dtype", std::ranges::find(kTypes, tensor.dtype(), &std::pair<std::string_view, DType>::second)->first},
+        {"shape", tensor.shape()},
+        {"data_offsets", {begin, end}}};
   }
   std::string text = to_text(header, 0);
   text.pop_back();

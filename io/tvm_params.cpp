@@ -60,7 +60,8 @@ class Reader {
     for (size_t i = 0; i < kDTypes.size() && lanes == 1; ++i) {
       if (code_of(static_cast<DType>(i)) == code && kDTypes[i].bits == bits) return static_cast<DType>(i);
     }
-    throw bad_input("{} holds a tensor of type code {} with {} bits and {} lanes, which assay lacks", file_.path.string(), code, bits, lanes);
+    throw bad_input("{} holds a tensor of type code {} with {} bits and {} lanes, which assay lacks",
+                    file_.path.string(), code, bits, lanes);
   }
 
   const MappedFile& file_;
@@ -73,7 +74,8 @@ Archive read_params(const MappedFile& file) {
   Reader reader(file, 16);
   std::vector<std::string> names;
   for (auto count = reader.next<uint64_t>(); count > 0; --count) names.push_back(reader.next_string());
-  if (reader.next<uint64_t>() != names.size()) throw bad_input("{} is damaged: it has not one tensor for each name", file.path.string());
+  if (reader.next<uint64_t>() != names.size())
+    throw bad_input("{} is damaged: it has not one tensor for each name", file.path.string());
   Archive archive;
   for (const std::string& name : names) archive[name] = [tensor = reader.next_tensor()] { return tensor; };
   return archive;
@@ -90,7 +92,8 @@ void write_params(const fs::path& path, const NamedTensors& tensors) {
   for (const auto& [name, tensor] : tensors) {
     file.append_value(std::array<uint64_t, 2>{kTensorMagic, 0});
     file.append_value(std::array<int32_t, 3>{1, 0, static_cast<int32_t>(tensor.rank())});  // CPU number 0
-    file.append_value(std::array<uint8_t, 4>{code_of(tensor.dtype()), static_cast<uint8_t>(bits_of(tensor.dtype())), 1, 0});
+    file.append_value(
+        std::array<uint8_t, 4>{code_of(tensor.dtype()), static_cast<uint8_t>(bits_of(tensor.dtype())), 1, 0});
     for (const int64_t size : tensor.shape()) file.append_value(size);
     file.append_value(stored_bytes(tensor));
     append_elements(file, tensor);
@@ -109,13 +112,15 @@ Archive read_tensor_cache(const fs::path& index, const Mapper& map) {
       for (const Json& record : shard.at("records")) {
         // The format is stamped on every record, but narrows only those of float32.
         const bool is_narrowed = record.value("format", "raw") == "f32-to-bf16" && record.at("dtype") == "float32";
-        archive[record.at("name").get<std::string>()] = [=, path = index.parent_path() / relative, name = record.at("dtype").get<std::string>(),
-                                                         shape = record.at("shape").get<Shape>(), size = record.at("nbytes").get<uint64_t>(),
-                                                         offset = record.at("byteOffset").get<uint64_t>()] {
-          const auto dtype = parse_dtype(name);
-          if (!dtype) throw bad_input("{} holds a tensor of type {}, which assay lacks", index.string(), name);
-          return mapped_tensor(map(path), offset, size, {is_narrowed ? DType::BF16 : *dtype, shape}).declared_as(*dtype);
-        };
+        archive[record.at("name").get<std::string>()] =
+            [=, path = index.parent_path() / relative, name = record.at("dtype").get<std::string>(),
+             shape = record.at("shape").get<Shape>(), size = record.at("nbytes").get<uint64_t>(),
+             offset = record.at("byteOffset").get<uint64_t>()] {
+              const auto dtype = parse_dtype(name);
+              if (!dtype) throw bad_input("{} holds a tensor of type {}, which assay lacks", index.string(), name);
+              return mapped_tensor(map(path), offset, size, {is_narrowed ? DType::BF16 : *dtype, shape})
+                  .declared_as(*dtype);
+            };
       }
     }
   });

@@ -25,7 +25,8 @@ std::optional<double> parse_real(std::string_view text) {
   const auto format = strip_hexadecimal(text) ? std::chars_format::hex : std::chars_format::general;
   double value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, format);
-  if (error == std::errc::invalid_argument || end != text.data() + text.size() || text.starts_with('-')) return std::nullopt;
+  if (error == std::errc::invalid_argument || end != text.data() + text.size() || text.starts_with('-'))
+    return std::nullopt;
   if (error == std::errc::result_out_of_range) {
     value = text.find('-') == std::string_view::npos ? std::numeric_limits<double>::infinity() : 0;
   }

@@ -65,7 +65,9 @@ constexpr bool is_elementary(ScalarOp op) { return op >= ScalarOp::Sqrt && op <=
 constexpr bool can_fault(ScalarOp op, DType dtype) {
   return !is_float(dtype) && (is_division(op) || is_shift(op) || op == ScalarOp::Pow);
 }
-constexpr bool is_defined_on(ScalarOp op, DType dtype) { return is_float(dtype) ? !is_bitwise(op) : !is_elementary(op); }
+constexpr bool is_defined_on(ScalarOp op, DType dtype) {
+  return is_float(dtype) ? !is_bitwise(op) : !is_elementary(op);
+}
 
 constexpr std::optional<ScalarOp> parse_scalar_op(std::string_view name) {
   for (size_t i = 0; i < std::size(kScalarOps); ++i) {

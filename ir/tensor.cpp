@@ -111,7 +111,8 @@ Tensor Tensor::broadcast_to(const Shape& target) const {
 }
 
 Tensor Tensor::try_reshape(const Shape& target) const {
-  if (element_count(target) != count()) throw bad_input("cannot reshape {} to {}", to_string(shape()), to_string(target));
+  if (element_count(target) != count())
+    throw bad_input("cannot reshape {} to {}", to_string(shape()), to_string(target));
   if (is_row_major()) return view(target, row_major_strides(target), offset_);
 
   // From the last axis up, each new axis is cut from a run of old axes that are evenly spaced.

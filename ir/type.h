@@ -19,7 +19,7 @@ struct Type {
   enum class Kind : uint8_t {
     Any,     // not declared
     Object,  // opaque
-    Lost,  // declared, but a web page removed it: a tensor or a string
+    Lost,    // declared, but a web page removed it: a tensor or a string
     Tensor,
     Shape,   // `dims` are its elements
     Scalar,  // `dims` may hold its value

@@ -29,7 +29,8 @@ class Value {
 
   Value() = default;  // none: an absent operand
   template <class T>
-  requires(!std::is_same_v<T, Value>) Value(T content) : content_(std::move(content)) {}  // NOLINT: implicit by design
+    requires(!std::is_same_v<T, Value>)
+  Value(T content) : content_(std::move(content)) {}                                       // NOLINT: implicit by design
   Value(Tuple elements) : content_(std::make_shared<const Tuple>(std::move(elements))) {}  // NOLINT: likewise
 
   bool is_none() const { return content_.index() == 0; }

@@ -92,7 +92,8 @@ std::vector<size_t> Call::axes(std::string_view name, size_t rank) const {
   if (!has(name)) return all;
   for (const int64_t axis : integers(name)) all.push_back(normalize_axis(axis, rank));
   std::ranges::sort(all);
-  if (std::ranges::adjacent_find(all) != all.end()) throw bad_input("`{}` of {} names an axis twice", name, node_->callee);
+  if (std::ranges::adjacent_find(all) != all.end())
+    throw bad_input("`{}` of {} names an axis twice", name, node_->callee);
   return all;
 }
 

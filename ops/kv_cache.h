@@ -11,7 +11,8 @@ class KvCache final : public Object {
  public:
   // Empty. It takes the type of its rows from the first that it is given.
   KvCache() = default;
-  // For a check: a cache that nobody supplied. If a view shows that it must already hold rows, `history` gets their type.
+  // For a check: a cache that nobody supplied. If a view shows that it must already hold rows, `history` gets their
+  // type.
   explicit KvCache(std::shared_ptr<Demand> history) : history_(std::move(history)) {}
 
   int64_t length() const { return length_; }

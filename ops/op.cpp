@@ -82,13 +82,15 @@ bool bind_op(Node& node, std::string_view dialect, std::vector<Operand> attribut
   if (found == signatures().end()) return false;
   const std::vector<Parameter>& parameters = found->second.parameters;
   for (Operand& attribute : attributes) {
-    if (std::ranges::count(parameters, attribute.name, &Parameter::theirs) > 0) node.operands.push_back(std::move(attribute));
+    if (std::ranges::count(parameters, attribute.name, &Parameter::theirs) > 0)
+      node.operands.push_back(std::move(attribute));
   }
 
   std::vector<bool> given(parameters.size());
   for (size_t i = 0; i < node.operands.size(); ++i) {
     std::string& name = node.operands[i].name;
-    const size_t which = name.empty() ? i : std::ranges::find(parameters, name, &Parameter::theirs) - parameters.begin();
+    const size_t which =
+        name.empty() ? i : std::ranges::find(parameters, name, &Parameter::theirs) - parameters.begin();
     if (which >= parameters.size()) {
       throw(name.empty() ? bad_input("{} takes at most {} operands", node.callee, parameters.size())
                          : bad_input("{} has no operand `{}`", node.callee, name))
@@ -101,7 +103,8 @@ bool bind_op(Node& node, std::string_view dialect, std::vector<Operand> attribut
   for (size_t i = 0; i < parameters.size(); ++i) {
     if (given[i]) continue;
     if (!parameters[i].is_optional) throw bad_input("{} needs `{}`", node.callee, parameters[i].theirs).at(node.span);
-    if (!parameters[i].fallback.is_none()) node.operands.push_back({parameters[i].ours, Arg::literal(parameters[i].fallback)});
+    if (!parameters[i].fallback.is_none())
+      node.operands.push_back({parameters[i].ours, Arg::literal(parameters[i].fallback)});
   }
   node.kind = Node::Kind::Op;
   node.op = found->second.op;

@@ -20,7 +20,8 @@ const Placeholder* as_placeholder(const Tensor& tensor) {
 
 void Use::merge(const Use& other) {
   if (other.kind > kind) *this = other;
-  if (other.kind == kind) amount = kind == Kind::Index ? std::min(amount, other.amount) : std::max(amount, other.amount);
+  if (other.kind == kind)
+    amount = kind == Kind::Index ? std::min(amount, other.amount) : std::max(amount, other.amount);
 }
 
 Tensor placeholder(TensorType type, Demands origins) {

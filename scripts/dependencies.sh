@@ -22,6 +22,7 @@ need libzip-dev zip.h
 if [ "${1:-}" = mpi ]; then
   command -v mpicc >/dev/null && command -v mpirun >/dev/null || missing="$missing libopenmpi-dev openmpi-bin"
 fi
+[ "${1:-}" != python ] || missing="$missing python3-venv"
 [ -n "$missing" ] || exit 0
 
 if ! command -v apt-get >/dev/null; then

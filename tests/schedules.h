@@ -11,7 +11,15 @@ struct Schedule {
   int64_t m, n, k;
 };
 
-enum class Flaw : uint8_t { None, ShortLoop, LostPredicate, MisplacedInit, EarlyWriteBack, ShiftedIndex, SwappedVariable };
+enum class Flaw : uint8_t {
+  None,
+  ShortLoop,
+  LostPredicate,
+  MisplacedInit,
+  EarlyWriteBack,
+  ShiftedIndex,
+  SwappedVariable
+};
 
 // C = A * B + 1, with loops split, fused and reordered, and operands staged and padded.
 Schedule random_schedule(Random& random, DType dtype, bool packed, Flaw flaw);

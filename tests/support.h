@@ -64,19 +64,22 @@ struct Result {
   bool used_plain_tier = false;
 };
 // The model is called "model" in messages. `links` are more sources.
-Result run(const std::string& program, const Tensors& inputs = {}, RunOptions options = {}, const std::vector<std::string>& links = {});
+Result run(const std::string& program, const Tensors& inputs = {}, RunOptions options = {},
+           const std::vector<std::string>& links = {});
 // The rendered error, with "bad input: " or "fault: " in front; empty if the program runs.
 std::string failure(const std::string& program, const Tensors& inputs = {}, const RunOptions& options = {},
                     const std::vector<std::string>& links = {});
 
 // A MIL program whose function has these parameters, statements and results.
 std::string mil(const std::string& parameters, const std::string& body, const std::string& results, int opset = 18);
+std::string replaced(std::string text, const std::string& old_part, const std::string& new_part);
 fs::path repository();
+inline std::string example(const std::string& name) { return read_text(repository() / "examples" / name); }
 
 }  // namespace assay::test
 
-#define CHECK_HAS(text, part)                                                            \
-  do {                                                                                   \
-    const std::string whole_text = (text);                                               \
+#define CHECK_HAS(text, part)                                                             \
+  do {                                                                                    \
+    const std::string whole_text = (text);                                                \
     CHECK_MESSAGE(whole_text.find(part) != std::string::npos, part, " in: ", whole_text); \
   } while (false)

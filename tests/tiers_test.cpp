@@ -50,10 +50,12 @@ TEST_CASE("sound schedules give the same bits on both tiers, and most reach the 
 }
 
 TEST_CASE("broken schedules give the same wrong bits or the same fault on both tiers") {
-  for (const Flaw flaw : {Flaw::ShortLoop, Flaw::LostPredicate, Flaw::MisplacedInit, Flaw::EarlyWriteBack, Flaw::ShiftedIndex, Flaw::SwappedVariable}) {
+  for (const Flaw flaw : {Flaw::ShortLoop, Flaw::LostPredicate, Flaw::MisplacedInit, Flaw::EarlyWriteBack,
+                          Flaw::ShiftedIndex, Flaw::SwappedVariable}) {
     const int64_t count = scaled(200);
     int64_t faults = 0;
-    for (int64_t seed = 0; seed < count; ++seed) faults += compare_tiers(seed + 1'000'000 * static_cast<int64_t>(flaw), flaw).is_error;
+    for (int64_t seed = 0; seed < count; ++seed)
+      faults += compare_tiers(seed + 1'000'000 * static_cast<int64_t>(flaw), flaw).is_error;
     const bool only_changes_values = flaw == Flaw::MisplacedInit || flaw == Flaw::EarlyWriteBack;
     CHECK((faults > 0) != only_changes_values);
     CHECK(faults < count);
@@ -70,7 +72,8 @@ TEST_CASE("every sound integer schedule computes the product") {
     for (int64_t i = 0; i < schedule.m * schedule.n; ++i) {
       uint32_t sum = 1;
       for (int64_t k = 0; k < schedule.k; ++k) {
-        sum += static_cast<uint32_t>(a[i / schedule.n * schedule.k + k].integer * b[k * schedule.n + i % schedule.n].integer);
+        sum += static_cast<uint32_t>(a[i / schedule.n * schedule.k + k].integer *
+                                     b[k * schedule.n + i % schedule.n].integer);
       }
       expected.push_back(static_cast<int32_t>(sum));
     }

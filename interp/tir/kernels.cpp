@@ -20,13 +20,15 @@ Tensor whole(const Tensor& tensor) {
 
 Symbols bind(const Kernel& kernel, const std::vector<KernelArgument>& arguments) {
   if (arguments.size() != kernel.parameters.size()) {
-    throw bad_input("{} takes {} arguments, results included, but is given {}", kernel.name, kernel.parameters.size(), arguments.size());
+    throw bad_input("{} takes {} arguments, results included, but is given {}", kernel.name, kernel.parameters.size(),
+                    arguments.size());
   }
   Symbols symbols(kernel.symbols);
   const auto for_each_buffer = [&](const auto& visit) {
     for (size_t i = 0; i < arguments.size(); ++i) {
       const auto& [value, result] = arguments[i];
-      if (kernel.parameters[i].is_buffer) visit(kernel.buffers[kernel.parameters[i].id], result && value.is_none() ? placeholder(*result) : value);
+      if (kernel.parameters[i].is_buffer)
+        visit(kernel.buffers[kernel.parameters[i].id], result && value.is_none() ? placeholder(*result) : value);
     }
   };
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -44,7 +46,8 @@ Symbols bind(const Kernel& kernel, const std::vector<KernelArgument>& arguments)
       if (expr.kind != Expr::Kind::Variable || is_local[expr.id] || symbols[expr.id]) return;
       throw bad_input("no argument of {} gives `{}` a value", kernel.name, kernel.symbols[expr.id].name).at(expr.span);
     };
-    for (const ExprPtr& expr : stmt.kind == Stmt::Kind::Allocate ? kernel.buffers[stmt.id].shape : stmt.exprs) for_each_expr(*expr, require_value);
+    for (const ExprPtr& expr : stmt.kind == Stmt::Kind::Allocate ? kernel.buffers[stmt.id].shape : stmt.exprs)
+      for_each_expr(*expr, require_value);
     if (stmt.value) for_each_expr(*stmt.value, require_value);
   });
   return symbols;
@@ -54,28 +57,32 @@ Symbols bind(const Kernel& kernel, const std::vector<KernelArgument>& arguments)
 
 Type type_of(const Buffer& buffer) {
   std::vector<Dim> dims;
-  for (const ExprPtr& size : buffer.shape) dims.push_back(size->kind == Expr::Kind::Constant ? Dim{.size = size->value.integer} : Dim{.expr = size});
+  for (const ExprPtr& size : buffer.shape)
+    dims.push_back(size->kind == Expr::Kind::Constant ? Dim{.size = size->value.integer} : Dim{.expr = size});
   return {.kind = Type::Kind::Tensor, .dtype = buffer.dtype, .dims = std::move(dims)};
 }
 
-std::vector<Tensor> Kernels::call(const Kernel& kernel, const std::vector<KernelArgument>& arguments, const Context& context) {
+std::vector<Tensor> Kernels::call(const Kernel& kernel, const std::vector<KernelArgument>& arguments,
+                                  const Context& context) {
   Known& known = known_[&kernel];
   if (known.roles.empty()) known.roles = buffer_roles(kernel);
   if (context.precision == Precision::F64 && !known.wide) known.wide = widened(kernel);
   const Symbols symbols = bind(kernel, arguments);
-  Launch launch{context.precision == Precision::F64 ? *known.wide : kernel, symbols, std::vector<Tensor>(kernel.buffers.size()),
-                std::vector<bool>(kernel.buffers.size())};
+  Launch launch{context.precision == Precision::F64 ? *known.wide : kernel, symbols,
+                std::vector<Tensor>(kernel.buffers.size()), std::vector<bool>(kernel.buffers.size())};
   for (size_t i = 0; i < arguments.size(); ++i) {
     const auto [is_buffer, id] = kernel.parameters[i];
     if (!is_buffer) continue;
     launch.is_result[id] = arguments[i].result.has_value();
-    if (const auto* tensor = arguments[i].value.get<Tensor>()) launch.given[id] = context.is_check ? *tensor : whole(*tensor);
+    if (const auto* tensor = arguments[i].value.get<Tensor>())
+      launch.given[id] = context.is_check ? *tensor : whole(*tensor);
     if (known.roles[id].is_written && !launch.is_result[id]) {
       throw bad_input("{} writes to `{}`, which this call passes as an input", kernel.name, kernel.buffers[id].name);
     }
   }
 
-  const std::vector<Demands> origins = context.is_check ? note_uses(kernel, symbols, launch.given) : std::vector<Demands>();
+  const std::vector<Demands> origins =
+      context.is_check ? note_uses(kernel, symbols, launch.given) : std::vector<Demands>();
   const std::vector<Tensor> by_buffer = context.is_check ? std::vector<Tensor>() : run(known, launch);
   std::vector<Tensor> results(arguments.size());
   for (size_t i = 0; i < arguments.size(); ++i) {

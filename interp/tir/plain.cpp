@@ -39,7 +39,11 @@ struct Memory {
 class Walker {
  public:
   Walker(const Launch& launch, Poison stop_at)
-      : launch_(launch), kernel_(launch.kernel), variables_(kernel_.symbols.size()), memory_(kernel_.buffers.size()), stop_at_(stop_at) {
+      : launch_(launch),
+        kernel_(launch.kernel),
+        variables_(kernel_.symbols.size()),
+        memory_(kernel_.buffers.size()),
+        stop_at_(stop_at) {
     for (size_t id = 0; id < variables_.size(); ++id) variables_[id].value = launch.symbols[id].value_or(Scalar{});
     for (size_t id = 0; id < memory_.size(); ++id) {
       if (launch.is_result[id]) {
@@ -93,14 +97,16 @@ class Walker {
     std::vector<std::string> loops;
     for (const Stmt* stmt : open_) {
       if (stmt->kind == Stmt::Kind::Block) block = fmt::format("block \"{}\" of ", stmt->label);
-      if (stmt->kind == Stmt::Kind::For) loops.push_back(fmt::format("{} = {}", kernel_.symbols[stmt->id].name, variables_[stmt->id].value.integer));
+      if (stmt->kind == Stmt::Kind::For)
+        loops.push_back(fmt::format("{} = {}", kernel_.symbols[stmt->id].name, variables_[stmt->id].value.integer));
     }
     return fmt::format("in {}{}{}{}", block, kernel_.name, loops.empty() ? "" : ", where ", listed(loops, SIZE_MAX));
   }
 
   int64_t steering(const Expr& expr, const char* role) {
     const Datum datum = evaluate(expr);
-    if (datum.poison != 0) throw PoisonArrived(datum.poison, fmt::format("its value decides {} on line {}", role, locate(expr.span).line));
+    if (datum.poison != 0)
+      throw PoisonArrived(datum.poison, fmt::format("its value decides {} on line {}", role, locate(expr.span).line));
     return datum.value.integer;
   }
 
@@ -113,7 +119,8 @@ class Walker {
         case Stmt::Kind::For: loop(stmt); break;
         case Stmt::Kind::Allocate: allocate(stmt); break;
         case Stmt::Kind::Assert:
-          if (steering(*stmt.exprs[0], "an assertion") == 0) throw fault("the assertion fails: {}", stmt.label).at(stmt.span);
+          if (steering(*stmt.exprs[0], "an assertion") == 0)
+            throw fault("the assertion fails: {}", stmt.label).at(stmt.span);
           break;
         case Stmt::Kind::Block:
           open_.push_back(&stmt);
@@ -162,7 +169,8 @@ class Walker {
     std::string problem = "finds an element that nothing wrote";
     for (const ExprPtr& expr : indices) index.push_back(evaluate(*expr).value.integer);
     for (size_t axis = index.size(); axis-- > 0;) {
-      if (index[axis] < 0 || index[axis] >= shape[axis]) problem = fmt::format("is out of bounds: axis {} has extent {}", axis, shape[axis]);
+      if (index[axis] < 0 || index[axis] >= shape[axis])
+        problem = fmt::format("is out of bounds: axis {} has extent {}", axis, shape[axis]);
     }
     Error error = fault("{} {}{} {}", action, kernel_.buffers[buffer].name, to_string(index), problem);
     for (const ExprPtr& expr : indices) {
@@ -177,8 +185,9 @@ class Walker {
       depends |= part.kind == Expr::Kind::Load;
       if (part.kind != Expr::Kind::Variable) return;
       for_each_stmt(kernel_.body, [&](const Stmt& stmt) {
-        depends = depends || ((stmt.kind == Stmt::Kind::Let || stmt.kind == Stmt::Kind::For) && stmt.id == part.id &&
-                              (depends_on_data(*stmt.exprs[0]) || (stmt.exprs.size() > 1 && depends_on_data(*stmt.exprs[1]))));
+        depends = depends ||
+                  ((stmt.kind == Stmt::Kind::Let || stmt.kind == Stmt::Kind::For) && stmt.id == part.id &&
+                   (depends_on_data(*stmt.exprs[0]) || (stmt.exprs.size() > 1 && depends_on_data(*stmt.exprs[1]))));
       });
     });
     return depends;
@@ -189,7 +198,8 @@ class Walker {
     const Memory& memory = memory_[stmt.id];
     Poison poison = 0;
     const int64_t element = address(memory, stmt.exprs, poison);
-    if (poison != 0) throw PoisonArrived(poison, fmt::format("its value is the index of a store on line {}", locate(stmt.span).line));
+    if (poison != 0)
+      throw PoisonArrived(poison, fmt::format("its value is the index of a store on line {}", locate(stmt.span).line));
     if (element < 0) throw bad_access("store to", stmt.id, stmt.exprs, stmt.span);
     store_element(memory.dtype, memory.data, element, datum.value);
     memory.marks[element] = datum.poison + 1;

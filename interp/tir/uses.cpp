@@ -39,7 +39,8 @@ class UseFinder {
     for (size_t id = 0; id < flows_.size(); ++id) {
       for (const int source : flows_[id].parameters) {
         const bool integers = !is_float(kernel_.buffers[id].dtype) && !is_float(given_[source].dtype());
-        if (flows_[id].is_copy || integers) std::ranges::copy(origins_of(given_[source]), std::back_inserter(carried[id]));
+        if (flows_[id].is_copy || integers)
+          std::ranges::copy(origins_of(given_[source]), std::back_inserter(carried[id]));
       }
     }
     return carried;
@@ -52,7 +53,9 @@ class UseFinder {
     int total;     // the buffer in which their sums end
   };
 
-  double size_of(const Expr& expr) const { return static_cast<double>(symbols_.try_evaluate(expr).value_or(Scalar::of_integer(1)).integer); }
+  double size_of(const Expr& expr) const {
+    return static_cast<double>(symbols_.try_evaluate(expr).value_or(Scalar::of_integer(1)).integer);
+  }
 
   double elements_in(int buffer) const {
     double count = 1;
@@ -79,9 +82,11 @@ class UseFinder {
     const Expr& value = *stmt.value;
     if (is(value, ScalarOp::Add) && value.args[0]->kind == Expr::Kind::Load && value.args[0]->id == stmt.id) {
       const Expr& term = without_casts(*value.args[1]);
-      if (is(term, ScalarOp::Mul)) products_.push_back({flow_of(*term.args[0]), flow_of(*term.args[1]), turns, stmt.id});
+      if (is(term, ScalarOp::Mul))
+        products_.push_back({flow_of(*term.args[0]), flow_of(*term.args[1]), turns, stmt.id});
       for (Product& product : products_) {
-        if (term.kind == Expr::Kind::Load && term.id == product.total) product.total = stmt.id;  // partial sums are added up
+        if (term.kind == Expr::Kind::Load && term.id == product.total)
+          product.total = stmt.id;  // partial sums are added up
       }
     }
     flows_[stmt.id].join(flow_of(value));
@@ -107,7 +112,8 @@ class UseFinder {
     }
     const auto square = [](double values) { return values * values / 12; };
     if (!flow.parameters.empty() && is(expr, ScalarOp::BitAnd)) flow.field_square = square(size_of(*expr.args[1]) + 1);
-    if (is(expr, ScalarOp::Cast) && flow.is_copy && is_int(expr.args[0]->dtype) && bits_of(expr.args[0]->dtype) == 8) flow.field_square = square(256);
+    if (is(expr, ScalarOp::Cast) && flow.is_copy && is_int(expr.args[0]->dtype) && bits_of(expr.args[0]->dtype) == 8)
+      flow.field_square = square(256);
     return flow;
   }
 
@@ -125,7 +131,9 @@ class UseFinder {
     for (const Flow* factor : {&product.a, &product.b}) {
       if (factor->field_square > 1) return note(*factor, {Use::Kind::Weight, terms * factor->field_square});
     }
-    const auto only = [&](const Flow& flow) { return flow.is_copy && flow.parameters.size() == 1 ? given_[*flow.parameters.begin()] : Tensor(); };
+    const auto only = [&](const Flow& flow) {
+      return flow.is_copy && flow.parameters.size() == 1 ? given_[*flow.parameters.begin()] : Tensor();
+    };
     const Tensor a = only(product.a);
     const Tensor b = only(product.b);
     if ((a || b) && product.a.parameters != product.b.parameters) note_product(a ? a : b, b ? b : a, terms);

@@ -9,20 +9,23 @@ namespace {
 
 void require_ranks(const Call& call, int64_t needed, const std::string& why) {
   if (needed == call.context().ranks) return;
-  Error error = bad_input("{}, but the run has {} rank{}", why, call.context().ranks, call.context().ranks == 1 ? "" : "s");
+  Error error =
+      bad_input("{}, but the run has {} rank{}", why, call.context().ranks, call.context().ranks == 1 ? "" : "s");
   throw needed > 0 ? error.note(fmt::format("add --ranks {}", needed)) : error;
 }
 
 void require_workers(const Call& call) {
-  require_ranks(call, call.integer("workers"), fmt::format("{} is for {} workers", call.node().callee, call.integer("workers")));
+  require_ranks(call, call.integer("workers"),
+                fmt::format("{} is for {} workers", call.node().callee, call.integer("workers")));
 }
 
 // The lowered forms only see buffers, so the ratio of their sizes is the number of ranks.
 void require_ratio(const Call& call, const Shape& whole, const Shape& part) {
   const int64_t count = element_count(part);
   if (count == 0 && element_count(whole) == 0) return;
-  require_ranks(call, count > 0 && element_count(whole) % count == 0 ? element_count(whole) / count : 0,
-                fmt::format("{} has parts of {} and a whole of {}", call.node().callee, to_string(part), to_string(whole)));
+  require_ranks(
+      call, count > 0 && element_count(whole) % count == 0 ? element_count(whole) / count : 0,
+      fmt::format("{} has parts of {} and a whole of {}", call.node().callee, to_string(part), to_string(whole)));
 }
 
 const Shape& destination_of(const Call& call) {
@@ -50,8 +53,10 @@ Value all_reduce(const Call& call) {
   constexpr std::array<std::string_view, 5> kNames = {"sum", "prod", "min", "max", "avg"};
   constexpr std::array kOps = {ScalarOp::Add, ScalarOp::Mul, ScalarOp::MinOrNan, ScalarOp::MaxOrNan, ScalarOp::Add};
   const auto* name = call.value("kind").get<std::string>();
-  const auto kind = static_cast<size_t>(name ? std::ranges::find(kNames, *name) - kNames.begin() : call.integer("kind"));
-  if (kind >= kNames.size()) throw bad_input("allreduce knows sum, prod, min, max and avg, but not {}", describe(call.value("kind")));
+  const auto kind =
+      static_cast<size_t>(name ? std::ranges::find(kNames, *name) - kNames.begin() : call.integer("kind"));
+  if (kind >= kNames.size())
+    throw bad_input("allreduce knows sum, prod, min, max and avg, but not {}", describe(call.value("kind")));
   const std::vector<Tensor> parts = call.tensors("x");
   const DType dtype = parts[0].dtype();
   const auto wide = [&](const Tensor& part) { return call.term(part).as(is_float(dtype) ? DType::F64 : dtype); };
@@ -63,7 +68,8 @@ Value all_reduce(const Call& call) {
 Tensor own_part(const Call& call, const Tensor& whole, size_t axis) {
   const int64_t size = whole.shape()[axis] / call.context().ranks;
   if (size * call.context().ranks != whole.shape()[axis]) {
-    throw bad_input("axis {} of {} does not divide among {} ranks", axis, to_string(whole.shape()), call.context().ranks);
+    throw bad_input("axis {} of {} does not divide among {} ranks", axis, to_string(whole.shape()),
+                    call.context().ranks);
   }
   return whole.sliced(axis, call.context().rank * size, size);
 }
@@ -84,7 +90,10 @@ Value scatter_flat(const Call& call) {
 
 std::vector<Op> collective_ops() {
   return {
-      {{"relax ccl.allgather(x, num_workers:workers, in_group?)"}, "Every rank's x, joined on axis 0 in rank order", all_gather, Op::kCollective},
+      {{"relax ccl.allgather(x, num_workers:workers, in_group?)"},
+       "Every rank's x, joined on axis 0 in rank order",
+       all_gather,
+       Op::kCollective},
       {{"packed tvm.nccl.allgather(x)", "packed runtime.disco.allgather(x, in_group?)"},
        "Every rank's elements, one rank after another",
        gather_flat,
@@ -97,11 +106,24 @@ std::vector<Op> collective_ops() {
        "Rank 0's x",
        [](const Call& call) { return call.tensors("x")[0]; },
        Op::kCollective},
-      {{"relax ccl.scatter_from_worker0(x, num_workers:workers, axis=0)"}, "This rank's part of rank 0's x along an axis", scatter, Op::kCollective},
-      {{"packed runtime.disco.scatter_from_worker0(x, in_group?)"}, "This rank's run of the elements of rank 0's x", scatter_flat, Op::kCollective},
-      {{"packed runtime.disco.worker_id()"}, "This rank, as a shape", [](const Call& call) { return ShapeValue{{call.context().rank}}; }},
-      {{"packed runtime.disco.worker_rank()"}, "This rank", [](const Call& call) { return int64_t{call.context().rank}; }},
-      {{"packed tvm.save_and_copy_tensor(x)"}, "x itself, marked for --dump-taps", [](const Call& call) { return call.tensor("x"); }, Op::kCarries | Op::kTap},
+      {{"relax ccl.scatter_from_worker0(x, num_workers:workers, axis=0)"},
+       "This rank's part of rank 0's x along an axis",
+       scatter,
+       Op::kCollective},
+      {{"packed runtime.disco.scatter_from_worker0(x, in_group?)"},
+       "This rank's run of the elements of rank 0's x",
+       scatter_flat,
+       Op::kCollective},
+      {{"packed runtime.disco.worker_id()"},
+       "This rank, as a shape",
+       [](const Call& call) { return ShapeValue{{call.context().rank}}; }},
+      {{"packed runtime.disco.worker_rank()"},
+       "This rank",
+       [](const Call& call) { return int64_t{call.context().rank}; }},
+      {{"packed tvm.save_and_copy_tensor(x)"},
+       "x itself, marked for --dump-taps",
+       [](const Call& call) { return call.tensor("x"); },
+       Op::kCarries | Op::kTap},
   };
 }
 

@@ -14,10 +14,15 @@ constexpr std::array kCodeTypes = {DType::U1, DType::U2, DType::U3, DType::U4, D
 // Element p of the result is tables[the group of p][codes[p]].
 class Palette final : public Generator {
  public:
-  // `codes` is bytes that hold codes of `bits` bits; if that is 8, it may be of a packed type, with a code in each element.
+  // `codes` is bytes that hold codes of `bits` bits; if that is 8, it may be of a packed type, with a code in each
+  // element.
   Palette(Tensor codes, int bits, Tensor tables, Shape shape, Shape groups)
-      : codes_(std::move(codes)), bits_(bits), tables_(std::move(tables)), shape_(std::move(shape)),
-        groups_(std::move(groups)), entries_(tables_.count() / element_count(groups_)) {
+      : codes_(std::move(codes)),
+        bits_(bits),
+        tables_(std::move(tables)),
+        shape_(std::move(shape)),
+        groups_(std::move(groups)),
+        entries_(tables_.count() / element_count(groups_)) {
     while (!groups_.empty() && groups_.back() == 1) groups_.pop_back();
     const auto grouped = static_cast<int64_t>(groups_.size());
     run_ = element_count(Shape(shape_.begin() + grouped, shape_.end()));
@@ -33,12 +38,16 @@ class Palette final : public Generator {
 
   void generate(int64_t first, int64_t count, void* out) const override {
     const int64_t bytes = bytes_for(tables_.storage().dtype(), 1);
-    const auto look_up = bytes == 1 ? look_up_each<1> : bytes == 2 ? look_up_each<2> : bytes == 4 ? look_up_each<4> : look_up_each<8>;
+    const auto look_up = bytes == 1   ? look_up_each<1>
+                         : bytes == 2 ? look_up_each<2>
+                         : bytes == 4 ? look_up_each<4>
+                                      : look_up_each<8>;
     for (int64_t done = 0, size = 0; done < count; done += size) {
       const int64_t at = first + done;
       size = std::min({count - done, kChunk, run_ - at % run_});
       alignas(64) uint8_t scratch[kChunk + 8];
-      look_up(table_at(at), read_codes(at, size, scratch), bits_, at * bits_ % 8, static_cast<std::byte*>(out) + done * bytes, size);
+      look_up(table_at(at), read_codes(at, size, scratch), bits_, at * bits_ % 8,
+              static_cast<std::byte*>(out) + done * bytes, size);
     }
   }
 
@@ -56,7 +65,8 @@ class Palette final : public Generator {
   }
 
   void prefetch(int64_t first, int64_t count) const override {
-    const int64_t ratio = is_packed(codes_.storage().dtype()) ? 8 : bits_;  // eighths of an element of the storage for each code
+    const int64_t ratio =
+        is_packed(codes_.storage().dtype()) ? 8 : bits_;  // eighths of an element of the storage for each code
     codes_.storage().prefetch(first * ratio / 8, count * ratio / 8);
     if (!groups_.empty()) tables_.storage().prefetch(tables_.offset() + table_of(first) * entries_, entries_);
   }
@@ -65,7 +75,8 @@ class Palette final : public Generator {
   static constexpr int64_t kChunk = 1024;
 
   template <size_t kBytes>
-  static void look_up_each(const std::byte* table, const uint8_t* packed, int bits, int64_t skipped, std::byte* out, int64_t count) {
+  static void look_up_each(const std::byte* table, const uint8_t* packed, int bits, int64_t skipped, std::byte* out,
+                           int64_t count) {
     uint32_t waiting = *packed++ >> skipped;
     for (int64_t i = 0, held = 8 - skipped; i < count; ++i, waiting >>= bits, held -= bits) {
       if (held < bits) {
@@ -77,7 +88,8 @@ class Palette final : public Generator {
   }
 
   const std::byte* table_at(int64_t position) const {
-    return tables_.data<std::byte>() + (groups_.empty() ? 0 : bytes_for(tables_.storage().dtype(), table_of(position) * entries_));
+    return tables_.data<std::byte>() +
+           (groups_.empty() ? 0 : bytes_for(tables_.storage().dtype(), table_of(position) * entries_));
   }
 
   int64_t table_of(int64_t position) const {
@@ -96,8 +108,9 @@ class Palette final : public Generator {
   const uint8_t* read_codes(int64_t first, int64_t count, uint8_t* scratch) const {
     const Storage& storage = codes_.storage();
     const int64_t start = first * bits_ / 8;
-    return reinterpret_cast<const uint8_t*>(storage.generator() ? storage.read(start, ceil_div((first + count) * bits_, 8) - start, scratch)
-                                                                : storage.data() + start);
+    return reinterpret_cast<const uint8_t*>(
+        storage.generator() ? storage.read(start, ceil_div((first + count) * bits_, 8) - start, scratch)
+                            : storage.data() + start);
   }
 
   Tensor codes_;
@@ -111,7 +124,8 @@ class Palette final : public Generator {
 
 Tensor expand(const Tensor& codes, int bits, const Tensor& tables, const Shape& shape, const Shape& groups) {
   auto palette = std::make_shared<Palette>(codes, bits, tables, shape, groups);
-  return {{tables.dtype(), shape}, std::make_shared<Storage>(unpacked(tables.storage().dtype()), element_count(shape), palette)};
+  return {{tables.dtype(), shape},
+          std::make_shared<Storage>(unpacked(tables.storage().dtype()), element_count(shape), palette)};
 }
 
 // ios16: one table, and codes packed into a flat array of bytes.
@@ -122,7 +136,8 @@ Tensor expand_packed(const Tensor& bytes, const Tensor& table, const Shape& shap
   }
   const TensorType wanted = {DType::U8, {ceil_div(element_count(shape) * bits, 8)}};
   if (bytes.type() != wanted) {
-    throw bad_input("{}-bit codes for {} take {}, but `indices` is {}", bits, to_string(shape), to_string(wanted), to_string(bytes.type()));
+    throw bad_input("{}-bit codes for {} take {}, but `indices` is {}", bits, to_string(shape), to_string(wanted),
+                    to_string(bytes.type()));
   }
   return expand(bytes, bits, table, shape, {});
 }
@@ -139,7 +154,8 @@ Tensor expand_grouped(const Call& call, const Tensor& codes, const Tensor& table
   const int64_t components = tables.size(-1);
   if (components == 1) return expand(codes, 8, tables, codes.shape(), groups);
   std::vector<Tensor> parts;
-  for (int64_t i = 0; i < components; ++i) parts.push_back(expand(codes, 8, tables.sliced(rank + 1, i, 1), codes.shape(), groups));
+  for (int64_t i = 0; i < components; ++i)
+    parts.push_back(expand(codes, 8, tables.sliced(rank + 1, i, 1), codes.shape(), groups));
   return concatenate(parts, normalize_axis(call.integer("vector_axis"), rank), true, call.precision());
 }
 

@@ -23,7 +23,7 @@ std::vector<Op> collective_ops();
 
 inline constexpr std::array kOpFamilies = {arithmetic_ops, activation_ops,  reduction_ops, normalization_ops,
                                            shape_ops,      slicing_ops,     indexing_ops,  product_ops,
-                                           window_ops,     compression_ops, kv_cache_ops, collective_ops};
+                                           window_ops,     compression_ops, kv_cache_ops,  collective_ops};
 
 // In float64. The axes stay, with extent 1.
 Term mean(const Term& x, const std::vector<size_t>& axes);
@@ -36,7 +36,8 @@ Tensor bias_of(const Call& call, int64_t channels);
 // Operand `name`, which must be of a floating-point type.
 inline const Tensor& real_tensor(const Call& call, std::string_view name) {
   const Tensor& tensor = call.tensor(name);
-  if (!is_float(tensor.dtype())) throw bad_input("{} is not defined on {}", call.node().callee, name_of(tensor.dtype()));
+  if (!is_float(tensor.dtype()))
+    throw bad_input("{} is not defined on {}", call.node().callee, name_of(tensor.dtype()));
   return tensor;
 }
 

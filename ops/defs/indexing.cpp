@@ -5,12 +5,14 @@ namespace assay {
 namespace {
 
 // result[a..., i..., b...] = x[a..., indices[batch..., i...], b...], where `batch` is the start of `a`.
-Tensor gather(const Call& call, const Tensor& x, size_t axis, size_t batch_dims, const std::function<Term(Term, double)>& adjust) {
+Tensor gather(const Call& call, const Tensor& x, size_t axis, size_t batch_dims,
+              const std::function<Term(Term, double)>& adjust) {
   const Tensor& indices = call.tensor("indices");
   const int64_t extent = x.shape()[axis];
   note_use(indices, {Use::Kind::Index, static_cast<double>(extent)});
   if (!is_int(indices.dtype())) throw bad_input("indices must be integers, not {}", name_of(indices.dtype()));
-  if (batch_dims > axis || batch_dims > indices.rank()) throw bad_input("batch_dims is past the axis or the indices' rank");
+  if (batch_dims > axis || batch_dims > indices.rank())
+    throw bad_input("batch_dims is past the axis or the indices' rank");
 
   Shape shape;
   Strides strides;
@@ -21,7 +23,8 @@ Tensor gather(const Call& call, const Tensor& x, size_t axis, size_t batch_dims,
     index_shape.push_back(index_size);
   };
   for (size_t i = 0; i < axis; ++i) {
-    if (i < batch_dims && indices.shape()[i] != x.shape()[i]) throw bad_input("x and indices differ on batch axis {}", i);
+    if (i < batch_dims && indices.shape()[i] != x.shape()[i])
+      throw bad_input("x and indices differ on batch axis {}", i);
     add_axis(x.shape()[i], x.strides()[i], i < batch_dims ? x.shape()[i] : 1);
   }
   for (size_t i = batch_dims; i < indices.rank(); ++i) add_axis(indices.shape()[i], 0, indices.shape()[i]);
@@ -36,9 +39,10 @@ Value mil_gather(const Call& call) {
   const Tensor& x = call.tensor("x");
   const int64_t batch_dims = call.integer("batch_dims");
   const bool wraps = call.node().opset < 17;
-  return gather(call, x, normalize_axis(call.integer("axis"), x.rank()),
-                batch_dims < 0 ? normalize_axis(batch_dims, call.tensor("indices").rank()) : batch_dims,
-                [&](const Term& index, double extent) { return wraps ? select(less(index, 0), index + extent, index) : index; });
+  return gather(
+      call, x, normalize_axis(call.integer("axis"), x.rank()),
+      batch_dims < 0 ? normalize_axis(batch_dims, call.tensor("indices").rank()) : batch_dims,
+      [&](const Term& index, double extent) { return wraps ? select(less(index, 0), index + extent, index) : index; });
 }
 
 Value take(const Call& call) {
@@ -60,7 +64,10 @@ std::vector<Op> indexing_ops() {
        "The slices of x at `indices` along an axis. Negative indices count from the end before ios17 only",
        mil_gather,
        Op::kCarries},
-      {{"relax take(x, indices, axis?, mode='fast')"}, "The slices of x at `indices` along an axis", take, Op::kCarries},
+      {{"relax take(x, indices, axis?, mode='fast')"},
+       "The slices of x at `indices` along an axis",
+       take,
+       Op::kCarries},
   };
 }
 

@@ -17,7 +17,8 @@ void KvCache::write(int64_t first, const Tensor& rows, const Context& context) {
   if (!rows_ || end > rows_.size(0) || (first < viewed_ && rows_.is_shared())) {
     type.shape[0] = std::max(end, length_) + std::max(end, length_) / 4 + 16;
     const Tensor grown = context.is_check ? placeholder(type) : Tensor::allocate(type, context.precision);
-    if (rows_ && !context.is_check) Term(rows_.sliced(0, 0, length_), context.precision).store(grown.sliced(0, 0, length_));
+    if (rows_ && !context.is_check)
+      Term(rows_.sliced(0, 0, length_), context.precision).store(grown.sliced(0, 0, length_));
     rows_ = grown;
     viewed_ = 0;
   }
@@ -38,7 +39,8 @@ Tensor KvCache::view(const std::optional<Shape>& shape) {
   }
   history_.reset();
   filled[0] = length_;
-  if (shape && *shape != filled) throw fault("the cache holds {}, but is viewed as {}", to_string(filled), to_string(*shape));
+  if (shape && *shape != filled)
+    throw fault("the cache holds {}, but is viewed as {}", to_string(filled), to_string(*shape));
   viewed_ = std::max(viewed_, length_);
   return rows_.sliced(0, 0, length_);
 }
@@ -75,7 +77,8 @@ Value append(const Call& call) {
 Value update(const Call& call) {
   KvCache& cache = cache_in(call.value("cache"));
   const Tensor& rows = call.tensor("rows");
-  if (rows.size(0) != cache.length()) throw fault("the cache has {} rows, but is updated with {}", cache.length(), rows.size(0));
+  if (rows.size(0) != cache.length())
+    throw fault("the cache has {} rows, but is updated with {}", cache.length(), rows.size(0));
   cache.write(0, rows, call.context());
   return call.value("cache");
 }
@@ -103,7 +106,8 @@ Value drop_rows(const Call& call) {
   for (const Value& each : caches ? *caches : Value::Tuple{call.value("caches")}) {
     KvCache& cache = cache_in(each);
     const int64_t count = call.has("count") ? call.integer("count") : cache.length();
-    if (count < 0 || count > cache.length()) throw fault("cannot drop {} rows from a cache of {}", count, cache.length());
+    if (count < 0 || count > cache.length())
+      throw fault("cannot drop {} rows from a cache of {}", count, cache.length());
     cache.truncate(cache.length() - count);
     if (!call.has("count")) cache.window_cursor = 0;
   }
@@ -120,16 +124,19 @@ Op builtin(const std::vector<std::string>& endings, std::string meaning, std::fu
 
 std::vector<Op> kv_cache_ops() {
   return {
-      builtin({"create(init, reserve_shape, fill)"}, "A new cache with the first `fill` rows of init, or all if that is negative", create),
+      builtin({"create(init, reserve_shape, fill)"},
+              "A new cache with the first `fill` rows of init, or all if that is negative", create),
       builtin({"append(cache, rows)"}, "Adds rows to a cache", append),
       builtin({"view(cache, shape?)"}, "The rows of a cache",
               [](const Call& call) {
-                return cache_in(call.value("cache")).view(call.has("shape") ? std::optional(call.integers("shape")) : std::nullopt);
+                return cache_in(call.value("cache"))
+                    .view(call.has("shape") ? std::optional(call.integers("shape")) : std::nullopt);
               }),
       builtin({"update(cache, rows)"}, "Replaces all rows of a cache", update),
       builtin({"window_override(cache, rows, size, sinks=0)", "window_override_with_sinks(cache, rows, size, sinks)"},
               "Writes rows into a ring of `size`, which wraps to row `sinks`", window_override),
-      builtin({"array_popn(caches, count)", "array_clear(caches)"}, "Drops the last rows of each cache, or all", drop_rows),
+      builtin({"array_popn(caches, count)", "array_clear(caches)"}, "Drops the last rows of each cache, or all",
+              drop_rows),
   };
 }
 

@@ -38,7 +38,9 @@ Value rms_norm(const Call& call) {
 std::vector<Op> normalization_ops() {
   return {
       {{"mil softmax(x, axis=-1)", "relax nn.softmax(data:x, axis=-1)"}, "exp(x) / sum(exp(x)) along an axis", softmax},
-      {{"relax nn.rms_norm(data:x, weight, axes=-1, epsilon=1e-5)"}, "x / sqrt(mean(x * x) + epsilon) * weight", rms_norm},
+      {{"relax nn.rms_norm(data:x, weight, axes=-1, epsilon=1e-5)"},
+       "x / sqrt(mean(x * x) + epsilon) * weight",
+       rms_norm},
   };
 }
 

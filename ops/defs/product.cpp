@@ -15,18 +15,20 @@ using Labels = std::vector<int>;
 
 Labels labelled(size_t rank, std::string_view letters) {
   Labels labels;
-  for (size_t axis = 0; axis + letters.size() < rank; ++axis) labels.push_back(static_cast<int>(axis + letters.size() - rank));
+  for (size_t axis = 0; axis + letters.size() < rank; ++axis)
+    labels.push_back(static_cast<int>(axis + letters.size() - rank));
   labels.insert(labels.end(), letters.begin(), letters.end());
   return labels;
 }
 
 // Sums a * b over the labels that `out` lacks. Axes of the result may broadcast.
-Tensor einsum(const Call& call, const Tensor& a, const Labels& a_labels, const Tensor& b, const Labels& b_labels, Labels out,
-              const Tensor& bias = {}) {
+Tensor einsum(const Call& call, const Tensor& a, const Labels& a_labels, const Tensor& b, const Labels& b_labels,
+              Labels out, const Tensor& bias = {}) {
   const size_t kept = out.size();
   Shape box(kept, 1);
   const auto strides_of = [&](const Tensor& operand, const Labels& labels) {
-    if (labels.size() != operand.rank()) throw bad_input("an operand of rank {} must have rank {}", operand.rank(), labels.size());
+    if (labels.size() != operand.rank())
+      throw bad_input("an operand of rank {} must have rank {}", operand.rank(), labels.size());
     std::map<size_t, int64_t> strides;
     for (size_t axis = 0; axis < labels.size(); ++axis) {
       const int64_t size = operand.shape()[axis];
@@ -37,7 +39,8 @@ Tensor einsum(const Call& call, const Tensor& a, const Labels& a_labels, const T
       }
       if (dim < kept && box[dim] == 1) box[dim] = size;
       if (size != box[dim] && (size != 1 || dim >= kept)) {
-        throw bad_input("cannot multiply {} by {}: {} meets {}", to_string(a.shape()), to_string(b.shape()), box[dim], size);
+        throw bad_input("cannot multiply {} by {}: {} meets {}", to_string(a.shape()), to_string(b.shape()), box[dim],
+                        size);
       }
       if (size != 1) strides[dim] += operand.strides()[axis];
     }
@@ -51,8 +54,8 @@ Tensor einsum(const Call& call, const Tensor& a, const Labels& a_labels, const T
   const auto a_strides = strides_of(a, a_labels);
   const auto b_strides = strides_of(b, b_labels);
   note_product(a, b, static_cast<double>(element_count(Shape(box.begin() + static_cast<int64_t>(kept), box.end()))));
-  return sum_of_products(view(a, a_strides), view(b, b_strides), box.size() - kept, bias, call.dtype("out_dtype", a.dtype()),
-                         call.precision());
+  return sum_of_products(view(a, a_strides), view(b, b_strides), box.size() - kept, bias,
+                         call.dtype("out_dtype", a.dtype()), call.precision());
 }
 
 Value matmul(const Call& call) {
@@ -61,15 +64,22 @@ Value matmul(const Call& call) {
   const auto transposed = [&](std::string_view name) { return call.has(name) && call.flag(name); };
   const std::string result = std::string(x.rank() > 1 ? "i" : "") + (y.rank() > 1 ? "j" : "");
   const size_t batch = std::max<size_t>({x.rank(), y.rank(), 2}) - 2;
-  return einsum(call, x, labelled(x.rank(), x.rank() == 1 ? "k" : transposed("transpose_x") ? "ki" : "ik"), y,
-                labelled(y.rank(), y.rank() == 1 ? "k" : transposed("transpose_y") ? "jk" : "kj"),
+  return einsum(call, x,
+                labelled(x.rank(), x.rank() == 1               ? "k"
+                                   : transposed("transpose_x") ? "ki"
+                                                               : "ik"),
+                y,
+                labelled(y.rank(), y.rank() == 1               ? "k"
+                                   : transposed("transpose_y") ? "jk"
+                                                               : "kj"),
                 labelled(batch + result.size(), result));
 }
 
 Value linear(const Call& call) {
   const Tensor& x = call.tensor("x");
   const Tensor& weight = call.tensor("weight");
-  return einsum(call, x, labelled(x.rank(), "k"), weight, labelled(2, "jk"), labelled(x.rank(), "j"), bias_of(call, weight.size(0)));
+  return einsum(call, x, labelled(x.rank(), "k"), weight, labelled(2, "jk"), labelled(x.rank(), "j"),
+                bias_of(call, weight.size(0)));
 }
 
 std::vector<TensorType> linear_types(const Call& call, std::string_view name, const Clue& clue) {
@@ -79,7 +89,8 @@ std::vector<TensorType> linear_types(const Call& call, std::string_view name, co
   if (name == "bias" && call.has("weight")) return {{dtype, {call.tensor("weight").size(0)}}};
   std::vector<TensorType> types;
   const int64_t row = std::max<int64_t>(bytes_for(dtype, x.size(-1)), 1);
-  for (int64_t rows = ceil_div(clue.least_bytes, row); name == "weight" && rows * row <= clue.most_bytes.value_or(-1); ++rows) {
+  for (int64_t rows = ceil_div(clue.least_bytes, row); name == "weight" && rows * row <= clue.most_bytes.value_or(-1);
+       ++rows) {
     types.push_back({dtype, {rows, x.size(-1)}});
   }
   return types;
@@ -106,7 +117,8 @@ Value einsum_by_equation(const Call& call) {
       throw bad_input("`{}` must be in an operand, and in the result only once", equation[i]);
     }
   }
-  return einsum(call, operands[0], labels(0, comma), operands[1], labels(comma + 1, arrow), labels(arrow + 2, equation.size()));
+  return einsum(call, operands[0], labels(0, comma), operands[1], labels(comma + 1, arrow),
+                labels(arrow + 2, equation.size()));
 }
 
 }  // namespace
@@ -114,7 +126,8 @@ Value einsum_by_equation(const Call& call) {
 Tensor bias_of(const Call& call, int64_t channels) {
   if (!call.has("bias")) return {};
   const Tensor& bias = call.tensor("bias");
-  if (bias.shape() != Shape{channels}) throw bad_input("`bias` must have the shape [{}], not {}", channels, to_string(bias.shape()));
+  if (bias.shape() != Shape{channels})
+    throw bad_input("`bias` must have the shape [{}], not {}", channels, to_string(bias.shape()));
   note_use(bias, {Use::Kind::Addend});
   return bias;
 }
@@ -125,7 +138,9 @@ std::vector<Op> product_ops() {
        "The matrix product, with NumPy's rules for vectors and batches",
        matmul},
       {{"mil linear(x, weight, bias?)"}, "x times the transpose of weight, plus bias", linear, 0, linear_types},
-      {{"mil einsum(values, equation)"}, "Sums the products of two tensors over the letters that the result lacks", einsum_by_equation},
+      {{"mil einsum(values, equation)"},
+       "Sums the products of two tensors over the letters that the result lacks",
+       einsum_by_equation},
   };
 }
 

@@ -21,7 +21,8 @@ Value reshape(const Call& call) {
     const Shape asked = shape;
     *open = 1;
     const int64_t known = std::ranges::count(shape, -1) > 0 ? 0 : element_count(shape);
-    if (known == 0 || x.count() % known != 0) throw bad_input("cannot reshape {} to {}", to_string(x.shape()), to_string(asked));
+    if (known == 0 || x.count() % known != 0)
+      throw bad_input("cannot reshape {} to {}", to_string(x.shape()), to_string(asked));
     *open = x.count() / known;
   }
   return reshaped(x, shape);
@@ -33,7 +34,8 @@ Value transpose(const Call& call) {
   if (order.size() != x.rank()) throw bad_input("the permutation must name all {} axes", x.rank());
   std::ranges::reverse(order);
   if (call.has("perm")) {
-    std::ranges::transform(call.integers("perm"), order.begin(), [&](int64_t axis) { return normalize_axis(axis, x.rank()); });
+    std::ranges::transform(call.integers("perm"), order.begin(),
+                           [&](int64_t axis) { return normalize_axis(axis, x.rank()); });
   }
   return x.permuted(order);
 }
@@ -125,15 +127,24 @@ std::vector<Op> shape_ops() {
        "The elements in row-major order under a new shape, where -1 is the rest and 0 copies a size",
        reshape,
        Op::kCarries},
-      {{"mil transpose(x, perm)", "relax permute_dims(x, axes:perm?)"}, "The axes in another order", transpose, Op::kCarries},
-      {{"mil expand_dims(x, axes)", "relax expand_dims(x, axis:axes)"}, "Inserts axes of size 1", expand_dims, Op::kCarries},
+      {{"mil transpose(x, perm)", "relax permute_dims(x, axes:perm?)"},
+       "The axes in another order",
+       transpose,
+       Op::kCarries},
+      {{"mil expand_dims(x, axes)", "relax expand_dims(x, axis:axes)"},
+       "Inserts axes of size 1",
+       expand_dims,
+       Op::kCarries},
       {{"mil squeeze(x, axes?)", "relax squeeze(x, axis:axes?)"}, "Drops axes of size 1", squeeze, Op::kCarries},
       {{"mil concat(values, axis, interleave=false)", "relax concat(tensors:values, axis=0)"},
        "Joins tensors along an axis, one after another or a slice of each in turn",
        concat,
        Op::kCarries,
        concat_types},
-      {{"relax repeat(data:x, repeats, axis?)"}, "Each slice along an axis several times in a row", repeat, Op::kCarries},
+      {{"relax repeat(data:x, repeats, axis?)"},
+       "Each slice along an axis several times in a row",
+       repeat,
+       Op::kCarries},
       {{"relax broadcast_to(x, shape)"},
        "x repeated along its axes of size 1",
        [](const Call& call) { return call.tensor("x").broadcast_to(call.integers("shape")); },

@@ -7,7 +7,8 @@ namespace assay {
 namespace {
 
 // x[begin:end:step] on one axis, as Python has it.
-Tensor python_slice(const Tensor& x, size_t axis, std::optional<int64_t> begin, std::optional<int64_t> end, int64_t step) {
+Tensor python_slice(const Tensor& x, size_t axis, std::optional<int64_t> begin, std::optional<int64_t> end,
+                    int64_t step) {
   if (step == 0) throw bad_input("the stride of a slice cannot be 0");
   const int64_t size = x.shape()[axis];
   step = std::clamp(step, -size - 1, size + 1);
@@ -31,7 +32,9 @@ Value slice_by_index(const Call& call) {
   const auto squeeze_mask = by_axis("squeeze_mask");
   Shape shape;
   for (size_t axis = 0; axis < x.rank(); ++axis) {
-    const auto unless = [&](const auto& mask, const auto& at) { return mask[axis] ? std::nullopt : std::optional(at[axis]); };
+    const auto unless = [&](const auto& mask, const auto& at) {
+      return mask[axis] ? std::nullopt : std::optional(at[axis]);
+    };
     if (squeeze_mask[axis] == 0) {
       x = python_slice(x, axis, unless(begin_mask, begin), unless(end_mask, end), stride[axis]);
       shape.push_back(x.shape()[axis]);
@@ -56,7 +59,8 @@ Value slice_by_size(const Call& call) {
     const int64_t first = begin[axis] < 0 ? begin[axis] + extent : begin[axis];
     const int64_t size = sizes[axis] == -1 && first >= 0 ? extent - first : sizes[axis];
     if (first < 0 || size < 0 || size > extent - first) {
-      throw fault("{} elements from index {} are out of bounds: axis {} has extent {}", sizes[axis], begin[axis], axis, extent)
+      throw fault("{} elements from index {} are out of bounds: axis {} has extent {}", sizes[axis], begin[axis], axis,
+                  extent)
           .caused_by_data();
     }
     x = x.sliced(axis, first, size);
@@ -70,7 +74,8 @@ Value strided_slice(const Call& call) {
   const auto begin = call.integers("begin", axes.size(), 0);
   const auto end = call.integers("end", axes.size(), 0);
   const auto strides = call.integers("strides", axes.size(), 1);
-  for (size_t i = 0; i < axes.size(); ++i) x = python_slice(x, normalize_axis(axes[i], x.rank()), begin[i], end[i], strides[i]);
+  for (size_t i = 0; i < axes.size(); ++i)
+    x = python_slice(x, normalize_axis(axes[i], x.rank()), begin[i], end[i], strides[i]);
   return x;
 }
 
@@ -80,14 +85,16 @@ Value split_at(const Call& call) {
   const int64_t extent = x.shape()[axis];
   std::vector<int64_t> cuts;
   if (const auto* sections = call.value("at").get<int64_t>()) {
-    if (*sections < 1 || *sections > std::max<int64_t>(extent, 1)) throw bad_input("cannot split {} into {} sections", extent, *sections);
+    if (*sections < 1 || *sections > std::max<int64_t>(extent, 1))
+      throw bad_input("cannot split {} into {} sections", extent, *sections);
     for (int64_t i = 1; i < *sections; ++i) cuts.push_back(i * ceil_div(extent, *sections));
   } else {
     cuts = call.integers("at");
   }
   cuts.push_back(extent);
   Value::Tuple parts;
-  for (size_t i = 0; i < cuts.size(); ++i) parts.emplace_back(python_slice(x, axis, i == 0 ? 0 : cuts[i - 1], cuts[i], 1));
+  for (size_t i = 0; i < cuts.size(); ++i)
+    parts.emplace_back(python_slice(x, axis, i == 0 ? 0 : cuts[i - 1], cuts[i], 1));
   return parts;
 }
 
@@ -99,12 +106,18 @@ std::vector<Op> slicing_ops() {
        "x[begin:end:stride] on each axis, as in Python; a mask omits a bound or drops the axis",
        slice_by_index,
        Op::kCarries},
-      {{"mil slice_by_size(x, begin, size)"}, "`size` elements from `begin` on each axis; -1 is the rest", slice_by_size, Op::kCarries},
+      {{"mil slice_by_size(x, begin, size)"},
+       "`size` elements from `begin` on each axis; -1 is the rest",
+       slice_by_size,
+       Op::kCarries},
       {{"relax strided_slice(x, axes, begin, end, strides?, assume_inbound?)"},
        "x[begin:end:strides] on some axes, as in Python",
        strided_slice,
        Op::kCarries},
-      {{"relax split(x, indices_or_sections:at, axis=0)"}, "Cuts an axis at given indices, or into sections", split_at, Op::kCarries},
+      {{"relax split(x, indices_or_sections:at, axis=0)"},
+       "Cuts an axis at given indices, or into sections",
+       split_at,
+       Op::kCarries},
   };
 }
 

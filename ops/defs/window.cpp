@@ -20,7 +20,8 @@ std::vector<Window> windows_of(const Call& call, const Tensor& x, const Shape& s
   for (size_t i = 0; i < sizes.size(); ++i) {
     Window window{sizes[i], strides[i], dilations[i], 0, 0};
     const int64_t extent = x.shape()[2 + i];
-    if (std::min({window.size, window.stride, window.dilation}) < 1) throw bad_input("window sizes, strides and dilations must be positive");
+    if (std::min({window.size, window.stride, window.dilation}) < 1)
+      throw bad_input("window sizes, strides and dilations must be positive");
     element_count({window.size, window.stride, window.dilation});
     if (pad_type == "custom") {
       const auto pad = call.integers("pad", 2 * sizes.size(), 0);
@@ -28,7 +29,8 @@ std::vector<Window> windows_of(const Call& call, const Tensor& x, const Shape& s
       window.after = pad[2 * i + 1];
       element_count({window.before, window.after});
     } else if (pad_type == "same" || pad_type == "same_lower") {
-      const int64_t total = std::max<int64_t>(0, (ceil_div(extent, window.stride) - 1) * window.stride + window.reach() - extent);
+      const int64_t total =
+          std::max<int64_t>(0, (ceil_div(extent, window.stride) - 1) * window.stride + window.reach() - extent);
       window.before = pad_type == "same" ? total / 2 : total - total / 2;
       window.after = total - window.before;
     } else if (pad_type != "valid") {
@@ -59,7 +61,8 @@ Value conv(const Call& call) {
   const int64_t groups = call.integer("groups");
   if (given.rank() < 3 || weight.rank() != given.rank() || groups < 1 || given.size(1) % groups != 0 ||
       weight.size(0) % groups != 0 || weight.size(1) != given.size(1) / groups) {
-    throw bad_input("cannot convolve {} with weights {} in {} groups", to_string(given.shape()), to_string(weight.shape()), groups);
+    throw bad_input("cannot convolve {} with weights {} in {} groups", to_string(given.shape()),
+                    to_string(weight.shape()), groups);
   }
   const std::vector<Window> windows = windows_of(call, given, Shape(weight.shape().begin() + 2, weight.shape().end()));
   const Tensor x = padded(call, given, windows, 0);

@@ -12,7 +12,7 @@ constexpr int64_t kFirstLevelBytes = 16 << 10;    // for a block of the right op
 constexpr int64_t kSecondLevelBytes = 192 << 10;  // for one that many rows use, and for the sums
 constexpr int64_t kMostSharedBytes = 32 << 20;    // for an operand that is converted once for all threads
 constexpr int64_t kMostBlockRows = 192;
-constexpr int64_t kRowPadding = 16;               // keeps rows of a power of two out of each other's cache sets
+constexpr int64_t kRowPadding = 16;  // keeps rows of a power of two out of each other's cache sets
 
 Lane lane_for(Step step) {
   if (step == Step::Integer) return Lane::Integer;
@@ -33,7 +33,9 @@ void integer_tile(const Tile& tile, int64_t rows, int64_t lanes) {
 // Cycles for one batch, roughly, with the vector lanes across the columns of `right` and `out`.
 double estimate(const Matrices& left, const Matrices& right, const Matrices& out, int64_t width) {
   const auto size = [](const Offsets& a, const Offsets& b) { return static_cast<double>(a.size() * b.size()); };
-  const auto moving = [&](const Matrices& m) { return size(m.rows, m.columns) * (m.columns.is_contiguous() ? 0.2 : 0.7); };
+  const auto moving = [&](const Matrices& m) {
+    return size(m.rows, m.columns) * (m.columns.is_contiguous() ? 0.2 : 0.7);
+  };
   const auto vectors = static_cast<double>(std::max<int64_t>(ceil_div(out.columns.size(), width), 2));
   return size(left.rows, left.columns) * vectors / 2 + moving(left) + moving(right) + moving(out);
 }
@@ -97,9 +99,11 @@ class Driver {
   void choose_blocks() {
     // A few rows leave registers free for more columns, which hide the latency of a step.
     tile_rows_ = even_block(rows_, kMostTileRows, 1);
-    tile_vectors_ = static_cast<int>(std::min<uint64_t>(8, std::bit_floor<uint64_t>(kMostTileRows * simd().tile_vectors / tile_rows_)));
+    tile_vectors_ = static_cast<int>(
+        std::min<uint64_t>(8, std::bit_floor<uint64_t>(kMostTileRows * simd().tile_vectors / tile_rows_)));
     panel_ = tile_vectors_ * width_;
-    const int64_t wanted_tasks = thread_count() == 1 ? 1 : ceil_div(int64_t{4} * thread_count(), decoder_ ? 1 : batches_);
+    const int64_t wanted_tasks =
+        thread_count() == 1 ? 1 : ceil_div(int64_t{4} * thread_count(), decoder_ ? 1 : batches_);
     const int64_t depth = std::max<int64_t>(depth_, 1);
 
     if (decoder_ || rows_ <= 2 * kMostTileRows) {
@@ -114,8 +118,9 @@ class Driver {
     }
     block_columns_ = even_block(columns_, depth <= 128 ? 512 : 128, panel_);
     block_depth_ = even_block(depth, std::min<int64_t>(1024, kSecondLevelBytes / bytes_ / block_columns_), 32);
-    const int64_t row_tasks = std::max(ceil_div(wanted_tasks, ceil_div(columns_, block_columns_)),
-                                       ceil_div(rows_, std::min(kMostBlockRows, kSecondLevelBytes / 2 / bytes_ / block_columns_)));
+    const int64_t row_tasks =
+        std::max(ceil_div(wanted_tasks, ceil_div(columns_, block_columns_)),
+                 ceil_div(rows_, std::min(kMostBlockRows, kSecondLevelBytes / 2 / bytes_ / block_columns_)));
     block_rows_ = round_up(ceil_div(rows_, row_tasks > 1 ? round_up(row_tasks, thread_count()) : 1), tile_rows_);
     shares_right_ = block_rows_ < rows_ && batches_ * round_up(columns_, panel_) * depth * bytes_ <= kMostSharedBytes;
   }
@@ -143,16 +148,17 @@ class Driver {
     const int64_t panels = ceil_div(columns_, panel_);
     const int64_t slabs = ceil_div(depth_, block_depth_);
     shared_right_ = allocate_bytes(batches_ * panels * depth_ * panel_ * bytes_);
-    parallel_for(batches_ * slabs * panels, static_cast<double>(batches_ * columns_ * depth_), [&](int64_t first, int64_t last) {
-      for (int64_t task = first; task < last; ++task) {
-        const int64_t batch = task / panels / slabs;
-        const Range ks = block(task / panels % slabs, block_depth_, depth_);
-        const Range columns = block(task % panels, panel_, columns_);
-        std::byte* const to = shared_panel(batch, columns.first, ks.first);
-        right_->read(batch, ks, columns, lane_, to, panel_);
-        clear_padding(to, ks.count, columns.count, panel_);
-      }
-    });
+    parallel_for(batches_ * slabs * panels, static_cast<double>(batches_ * columns_ * depth_),
+                 [&](int64_t first, int64_t last) {
+                   for (int64_t task = first; task < last; ++task) {
+                     const int64_t batch = task / panels / slabs;
+                     const Range ks = block(task / panels % slabs, block_depth_, depth_);
+                     const Range columns = block(task % panels, panel_, columns_);
+                     std::byte* const to = shared_panel(batch, columns.first, ks.first);
+                     right_->read(batch, ks, columns, lane_, to, panel_);
+                     clear_padding(to, ks.count, columns.count, panel_);
+                   }
+                 });
   }
 
   std::byte* shared_panel(int64_t batch, int64_t column, int64_t k) const {
@@ -176,7 +182,8 @@ class Driver {
     std::byte* const floats = (lane_ == Lane::Float ? scratch.right : scratch.decoded).get();
     decoder_->read(scratch.fields, batch, ks, columns, reinterpret_cast<float*>(floats), block_stride());
     if (lane_ == Lane::Float) return;
-    simd().strip(ScalarOp::Cast, DType::F32, DType::F64)(scratch.right.get(), floats, floats, ks.count * block_stride());
+    simd().strip(ScalarOp::Cast, DType::F32, DType::F64)(scratch.right.get(), floats, floats,
+                                                         ks.count * block_stride());
   }
 
   void run_block(Scratch& scratch, int64_t batch, Range rows, Range columns) const {
@@ -219,7 +226,8 @@ class Driver {
     }
     const TileKernel whole = simd().tile(job_.step, static_cast<int>(rows.count), tile_vectors_);
     for (int64_t column = 0; column < columns.count; column += panel_) {
-      tile.right = shares_right_ ? shared_panel(batch, columns.first + column, ks.first) : scratch.right.get() + column * bytes_;
+      tile.right =
+          shares_right_ ? shared_panel(batch, columns.first + column, ks.first) : scratch.right.get() + column * bytes_;
       tile.sums = sums + column * bytes_;
       const int64_t lanes = std::min(panel_, columns.count - column);
       const auto vectors = static_cast<int>(std::bit_ceil<uint64_t>(ceil_div(lanes, width_)));

@@ -12,7 +12,9 @@ namespace {
 constexpr int64_t kPieceRows = 8;
 constexpr int64_t kPieceColumns = 512;
 
-Range piece(Range whole, int64_t done, int64_t most) { return {whole.first + done, std::min(most, whole.count - done)}; }
+Range piece(Range whole, int64_t done, int64_t most) {
+  return {whole.first + done, std::min(most, whole.count - done)};
+}
 
 void read_by_row(const Storage& storage, int64_t base, const Offsets& rows, Range row_range, const Offsets& columns,
                  Range column_range, Lane lane, std::byte* out, int64_t stride) {
@@ -35,7 +37,8 @@ void write_by_row(const Storage& storage, int64_t base, const Offsets& rows, Ran
   for (int64_t row = 0; row < row_range.count; ++row) {
     const int64_t start = base + rows[row_range.first + row];
     columns.for_each_run(column_range, [&](int64_t column, int64_t offset, int64_t count) {
-      store_lanes(storage, start + offset, columns.stride(), count, lane, in + (row * stride + column) * bytes_of(lane));
+      store_lanes(storage, start + offset, columns.stride(), count, lane,
+                  in + (row * stride + column) * bytes_of(lane));
     });
   }
 }
@@ -66,7 +69,8 @@ bool Matrices::is_better_by_column(Range row_range, Range column_range) const {
   return cycles_per_element(rows, row_range) + 0.5 < cycles_per_element(columns, column_range);
 }
 
-void Matrices::read(int64_t batch, Range row_range, Range column_range, Lane lane, std::byte* out, int64_t stride) const {
+void Matrices::read(int64_t batch, Range row_range, Range column_range, Lane lane, std::byte* out,
+                    int64_t stride) const {
   const int64_t start = base + batches[batch];
   if (!is_better_by_column(row_range, column_range)) {
     return read_by_row(*storage, start, rows, row_range, columns, column_range, lane, out, stride);
@@ -78,7 +82,8 @@ void Matrices::read(int64_t batch, Range row_range, Range column_range, Lane lan
       const Range few = piece(column_range, column, kPieceRows);
       const Range many = piece(row_range, row, kPieceColumns);
       read_by_row(*storage, start, columns, few, rows, many, lane, flipped, kStride);
-      transpose_lanes(lane, flipped, kStride, out + (row * stride + column) * bytes_of(lane), stride, few.count, many.count);
+      transpose_lanes(lane, flipped, kStride, out + (row * stride + column) * bytes_of(lane), stride, few.count,
+                      many.count);
     }
   }
 }
@@ -94,7 +99,8 @@ void Matrices::write(int64_t batch, Range row_range, Range column_range, Lane la
     for (int64_t row = 0; row < row_range.count; row += kPieceColumns) {
       const Range few = piece(column_range, column, kPieceRows);
       const Range many = piece(row_range, row, kPieceColumns);
-      transpose_lanes(lane, in + (row * stride + column) * bytes_of(lane), stride, flipped, many.count, many.count, few.count);
+      transpose_lanes(lane, in + (row * stride + column) * bytes_of(lane), stride, flipped, many.count, many.count,
+                      few.count);
       write_by_row(*storage, start, columns, few, rows, many, lane, flipped, many.count);
     }
   }
@@ -125,7 +131,8 @@ FieldDecoder::Rows::Rows(const Matrices& matrices) {
   }
 }
 
-FieldDecoder::FieldDecoder(const BitFields& fields) : fields_(fields), word_rows_(fields.words), scale_rows_(fields.scales) {
+FieldDecoder::FieldDecoder(const BitFields& fields)
+    : fields_(fields), word_rows_(fields.words), scale_rows_(fields.scales) {
   const Rows shifts(fields.shifts);
   for (const int32_t row : shifts.of_position) shifts_.push_back(static_cast<int32_t>(shifts.offsets[row]));
 }

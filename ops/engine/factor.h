@@ -21,7 +21,9 @@ class Offsets {
   Offsets(const Shape& extents, const Strides& strides);
 
   int64_t size() const { return size_; }
-  int64_t operator[](int64_t i) const { return starts_.size() == 1 ? i * stride_ : starts_[i / run_] + i % run_ * stride_; }
+  int64_t operator[](int64_t i) const {
+    return starts_.size() == 1 ? i * stride_ : starts_[i / run_] + i % run_ * stride_;
+  }
   // Positions come in runs of this length, evenly spaced by `stride`.
   int64_t run() const { return run_; }
   int64_t stride() const { return stride_; }

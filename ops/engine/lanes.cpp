@@ -66,7 +66,8 @@ void widen(DType dtype, const std::byte* from, int64_t count, Lane lane, void* l
 }
 
 void narrow(DType dtype, std::byte* to, int64_t count, Lane lane, const void* lanes) {
-  if (dtype == DType::F16 && lane == Lane::Float) return simd().narrow_half(static_cast<const float*>(lanes), to, count);
+  if (dtype == DType::F16 && lane == Lane::Float)
+    return simd().narrow_half(static_cast<const float*>(lanes), to, count);
   const bool converted = with_native_type(dtype, [&](auto out) {
     with_lane_type(lane, [&](auto in) { convert<decltype(in), decltype(out)>(lanes, to, count); });
   });
@@ -118,7 +119,8 @@ void load_lanes(const Storage& from, int64_t first, int64_t stride, int64_t coun
   }
   const int64_t bytes = bytes_for(dtype, 1);
   const bool has_shortcut = from.generator() && stride == 1 && lane == Lane::Float;
-  for (int64_t done = has_shortcut ? from.generator()->generate_floats(first, count, static_cast<float*>(lanes)) : 0; done < count; done += kChunk) {
+  for (int64_t done = has_shortcut ? from.generator()->generate_floats(first, count, static_cast<float*>(lanes)) : 0;
+       done < count; done += kChunk) {
     const int64_t size = std::min(kChunk, count - done);
     const int64_t start = first + done * stride;
     const std::byte* elements = scratch;

@@ -22,7 +22,8 @@ void parallel_for(int64_t tasks, double cycles, const std::function<void(int64_t
   const int64_t threads = thread_count();
   if (tasks == 1 || threads == 1 || cycles < kCyclesWorthSharing || omp_in_parallel() != 0) return run(0, tasks);
 
-  const auto rounds = static_cast<int64_t>(std::clamp(cycles / kCyclesPerRange / static_cast<double>(threads), 1., 32.));
+  const auto rounds =
+      static_cast<int64_t>(std::clamp(cycles / kCyclesPerRange / static_cast<double>(threads), 1., 32.));
   const int64_t ranges = std::min(tasks, threads * rounds);
   std::exception_ptr failure;
   int64_t failed_range = ranges;

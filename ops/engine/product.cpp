@@ -17,7 +17,8 @@ Layout layout_of(const Tensor& tensor) { return {tensor.offset(), tensor.strides
 
 }  // namespace
 
-ProductAxes::ProductAxes(Shape extents, size_t summed, const std::vector<Layout>& left, const std::vector<Layout>& right)
+ProductAxes::ProductAxes(Shape extents, size_t summed, const std::vector<Layout>& left,
+                         const std::vector<Layout>& right)
     : extents_(std::move(extents)) {
   for (size_t axis = 0; axis < extents_.size(); ++axis) {
     const auto moves = [&](const Layout& layout) { return layout.strides[axis] != 0; };
@@ -31,7 +32,8 @@ ProductAxes::ProductAxes(Shape extents, size_t summed, const std::vector<Layout>
   }
 }
 
-Matrices ProductAxes::matrices(const Storage* storage, const Layout& layout, const Axes& rows, const Axes& columns) const {
+Matrices ProductAxes::matrices(const Storage* storage, const Layout& layout, const Axes& rows,
+                               const Axes& columns) const {
   const auto offsets = [&](const Axes& axes) {
     Shape extents;
     Strides strides;
@@ -44,7 +46,8 @@ Matrices ProductAxes::matrices(const Storage* storage, const Layout& layout, con
   return {storage, layout.base, offsets(batches_), offsets(rows), offsets(columns)};
 }
 
-Tensor sum_of_products(const Tensor& a, const Tensor& b, size_t summed, const Tensor& bias, DType result, Precision precision) {
+Tensor sum_of_products(const Tensor& a, const Tensor& b, size_t summed, const Tensor& bias, DType result,
+                       Precision precision) {
   for (const Tensor* operand : {&a, &b, &bias}) {
     if (*operand && is_float(operand->dtype()) != is_float(result)) {
       throw bad_input("a product of {} cannot give {}", name_of(operand->dtype()), name_of(result));

@@ -12,8 +12,12 @@ class ProductAxes {
   ProductAxes(Shape extents, size_t summed, const std::vector<Layout>& left, const std::vector<Layout>& right);
 
   Matrices left(const Storage* storage, const Layout& layout) const { return matrices(storage, layout, rows_, depth_); }
-  Matrices right(const Storage* storage, const Layout& layout) const { return matrices(storage, layout, depth_, columns_); }
-  Matrices out(const Storage* storage, const Layout& layout) const { return matrices(storage, layout, rows_, columns_); }
+  Matrices right(const Storage* storage, const Layout& layout) const {
+    return matrices(storage, layout, depth_, columns_);
+  }
+  Matrices out(const Storage* storage, const Layout& layout) const {
+    return matrices(storage, layout, rows_, columns_);
+  }
 
  private:
   using Axes = std::vector<size_t>;
@@ -25,6 +29,7 @@ class ProductAxes {
 
 // bias + the sum of a * b over the last `summed` axes, which is what every graph product comes to. `a` and `b` are
 // views of one shape, and `bias`, if not null, broadcasts to the result. Sums are kept in float32 or wider.
-Tensor sum_of_products(const Tensor& a, const Tensor& b, size_t summed, const Tensor& bias, DType result, Precision precision);
+Tensor sum_of_products(const Tensor& a, const Tensor& b, size_t summed, const Tensor& bias, DType result,
+                       Precision precision);
 
 }  // namespace assay

@@ -72,14 +72,16 @@ void StripOp::operator()(void* out, const void* a, const void* b, const void* c,
   if (kernel_) return kernel_(out, a, b, padded);
   if (table_) return simd().look_up_by_half(table_, static_cast<const float*>(a), static_cast<float*>(out), padded);
   if (op_ == ScalarOp::Select) {
-    return (in == Lane::Float ? select_strip<float> : in == Lane::Double ? select_strip<double> : select_strip<int64_t>)(
-        out, a, b, c, count);
+    return (in == Lane::Float    ? select_strip<float>
+            : in == Lane::Double ? select_strip<double>
+                                 : select_strip<int64_t>)(out, a, b, c, count);
   }
   if (in == Lane::Integer && op_ < ScalarOp::Sqrt) {
-    return kIntegerStrips[static_cast<size_t>(op_)](from_, to_, static_cast<int64_t*>(out),
-                                                    static_cast<const int64_t*>(a), static_cast<const int64_t*>(b), count);
+    return kIntegerStrips[static_cast<size_t>(op_)](
+        from_, to_, static_cast<int64_t*>(out), static_cast<const int64_t*>(a), static_cast<const int64_t*>(b), count);
   }
-  if (is_comparison(op_)) return (in == Lane::Float ? compare_strip<float> : compare_strip<double>)(op_, out, a, b, count);
+  if (is_comparison(op_))
+    return (in == Lane::Float ? compare_strip<float> : compare_strip<double>)(op_, out, a, b, count);
   for (int64_t i = 0; i < count; ++i) {
     set_lane(lane_of(to_), out, i, apply(op_, from_, to_, get_lane(in, a, i), get_lane(in, b, i)));
   }

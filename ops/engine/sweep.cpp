@@ -131,8 +131,8 @@ void Sweep::place(Patch& patch, int64_t number, size_t first_dim, size_t last_di
 }
 
 void Sweep::run(Slots slots) const {
-  const double cycles = static_cast<double>(element_count(formula_.extents())) * 0.3 *
-                        static_cast<double>(formula_.steps().size() + 1);
+  const double cycles =
+      static_cast<double>(element_count(formula_.extents())) * 0.3 * static_cast<double>(formula_.steps().size() + 1);
   parallel_for(patch_count(0, spatial_dims_), cycles, [&](int64_t first, int64_t last) {
     if (!assignment_.reduction) return assign(slots, first, last);
     if (full_patch_.lane_dim < spatial_dims_) return reduce_across_lanes(slots, first, last);
@@ -159,7 +159,8 @@ void Sweep::assign(Slots slots, int64_t first, int64_t last) const {
       evaluator.evaluate(patch);
       if (masked) {
         mask.assign(patch.count(), 1);
-        if (assignment_.condition >= 0) std::memcpy(mask.data(), evaluator.values(assignment_.condition), mask.size() * 8);
+        if (assignment_.condition >= 0)
+          std::memcpy(mask.data(), evaluator.values(assignment_.condition), mask.size() * 8);
         for (const Layout& bound : assignment_.bounds) {
           const int64_t corner = bound.at(patch.corner);
           for (int64_t row = 0; row < patch.rows; ++row) {
@@ -238,7 +239,8 @@ void Sweep::reduce_along_lanes(Slots slots, int64_t first, int64_t last) const {
         const Scalar* values = reinterpret_cast<const Scalar*>(evaluator.values(assignment_.value)) + row * patch.lanes;
         Scalar* const own = &partials[row * kPartials];
         for (int64_t i = 0; i < patch.lanes;) {
-          const int64_t whole = has_kernel && (seen + i) % kPartials == 0 ? (patch.lanes - i) / kPartials * kPartials : 0;
+          const int64_t whole =
+              has_kernel && (seen + i) % kPartials == 0 ? (patch.lanes - i) / kPartials * kPartials : 0;
           if (whole > 0) simd().fold(op, &own->real, &values[i].real, whole);
           if (whole == 0) join(own[(seen + i) % kPartials], values[i]);
           i += std::max<int64_t>(whole, 1);

@@ -98,7 +98,8 @@ class Compiler {
     node.tensor.storage().force();
     if (node.tensor.count() == 1 && args.empty()) {
       Scalar value{};
-      load_lanes(node.tensor.storage(), node.tensor.offset(), 1, 1, is_float(dtype) ? Lane::Double : Lane::Integer, &value);
+      load_lanes(node.tensor.storage(), node.tensor.offset(), 1, 1, is_float(dtype) ? Lane::Double : Lane::Integer,
+                 &value);
       return formula_.constant(dtype, value);
     }
     return formula_.load(dtype, add_slot(node.tensor), layout_of(node.tensor), args.empty() ? -1 : args[0]);
@@ -120,7 +121,8 @@ std::vector<size_t> all_axes(size_t rank) {
 }  // namespace
 
 Term::Term(Node node) {
-  node.can_fault |= node.kind == Node::Kind::Check || (node.kind == Node::Kind::Apply && can_fault(node.op, node.type.dtype));
+  node.can_fault |=
+      node.kind == Node::Kind::Check || (node.kind == Node::Kind::Apply && can_fault(node.op, node.type.dtype));
   for (const auto& arg : node.args) {
     node.size = std::min(node.size + arg->size, 1 << 20);
     node.can_fault |= arg->can_fault;
@@ -177,7 +179,8 @@ Term Term::apply(ScalarOp op, std::vector<Term> args) {
 }
 
 Term Term::gather(Tensor view, const Term& offsets) {
-  const Term once = element_count(offsets.shape()) < view.count() ? Term(offsets.tensor(), offsets.precision()) : offsets;
+  const Term once =
+      element_count(offsets.shape()) < view.count() ? Term(offsets.tensor(), offsets.precision()) : offsets;
   return Term(
       Node{.type = view.type(), .precision = offsets.precision(), .tensor = std::move(view), .args = {once.node_}});
 }
@@ -241,8 +244,8 @@ Term Term::reduce(ScalarOp op, const std::vector<size_t>& axes) const {
 
 bool Term::is_fusable(const Tensor& tensor) {
   const auto* pending = dynamic_cast<const DeferredTerm*>(tensor.storage().deferred());
-  return pending && !pending->term.node_->can_fault && pending->term.shape() == tensor.shape() && pending->term.dtype() == tensor.dtype() &&
-         tensor.offset() == 0 && tensor.is_row_major();
+  return pending && !pending->term.node_->can_fault && pending->term.shape() == tensor.shape() &&
+         pending->term.dtype() == tensor.dtype() && tensor.offset() == 0 && tensor.is_row_major();
 }
 
 Tensor dense(const Tensor& tensor) {

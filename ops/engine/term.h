@@ -48,7 +48,7 @@ class Term {
   std::shared_ptr<const Node> node_;
 };
 
-#define ASSAY_TERM_OPERATOR(name, op)                                                           \
+#define ASSAY_TERM_OPERATOR(name, op)                                                          \
   inline Term name(const Term& a, const Term& b) { return Term::apply(ScalarOp::op, {a, b}); } \
   inline Term name(const Term& a, double b) { return name(a, a.like(b)); }                     \
   inline Term name(double a, const Term& b) { return name(b.like(a), b); }

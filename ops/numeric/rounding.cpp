@@ -80,7 +80,8 @@ Scalar highest_value(DType dtype) {
 
 Scalar cast(Scalar value, DType from, DType to) {
   if (to == DType::Bool) return Scalar::of_integer(is_float(from) ? value.real != 0 : value.integer != 0);
-  if (is_float(to)) return Scalar::of_real(is_float(from) ? round_to(to, value.real) : to_real(value.integer, from, to));
+  if (is_float(to))
+    return Scalar::of_real(is_float(from) ? round_to(to, value.real) : to_real(value.integer, from, to));
   return Scalar::of_integer(is_float(from) ? to_integer(value.real, to) : wrap_to(to, value.integer));
 }
 

@@ -72,7 +72,8 @@ struct SimdKernels {
   void (*transpose_words)(const void* in, int64_t in_stride, void* out, int64_t out_stride, int64_t rows,
                           int64_t columns);
   void (*decode_fields)(const FieldPanel& panel, int64_t depth, int64_t lanes, float* out, int64_t out_stride);
-  // Looks up packed codes in a table of float16. Returns how many it has done, which may be fewer than `count`, or none.
+  // Looks up packed codes in a table of float16. Returns how many it has done, which may be fewer than `count`, or
+  // none.
   int64_t (*look_up_halves)(const void* table, int bits, const uint8_t* packed, float* out, int64_t count);
   // out[i] is a hash of the key and first + i. Padded.
   void (*random_words)(uint64_t key, uint32_t first, uint32_t* out, int64_t count);

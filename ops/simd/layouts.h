@@ -83,8 +83,9 @@ inline __m256i spread_codes(const uint8_t* packed) {
   }
   // Three bytes go to each 32-bit lane, 12 bits to each half of it, and 6 to each byte.
   const __m256i bytes = _mm256_set_m128i(_mm_loadu_si128(reinterpret_cast<const __m128i*>(packed + 8)), head);
-  const __m256i triples = _mm256_shuffle_epi8(bytes, _mm256_setr_epi8(0, 1, 1, 2, 3, 4, 4, 5, 6, 7, 7, 8, 9, 10, 10, 11,  //
-                                                                      4, 5, 5, 6, 7, 8, 8, 9, 10, 11, 11, 12, 13, 14, 14, 15));
+  const __m256i triples =
+      _mm256_shuffle_epi8(bytes, _mm256_setr_epi8(0, 1, 1, 2, 3, 4, 4, 5, 6, 7, 7, 8, 9, 10, 10, 11,  //
+                                                  4, 5, 5, 6, 7, 8, 8, 9, 10, 11, 11, 12, 13, 14, 14, 15));
   const __m256i twelves = _mm256_blend_epi16(triples, _mm256_srli_epi16(triples, 4), 0xAA);
   return (twelves & _mm256_set1_epi16(0x3F)) | (_mm256_slli_epi16(twelves, 2) & _mm256_set1_epi16(0x3F00));
 }
@@ -93,7 +94,8 @@ inline __m256i spread_codes(const uint8_t* packed) {
 template <int kBits>
 int64_t shuffle_halves(const void* table, const uint8_t* packed, float* out, int64_t count) {
   constexpr int kParts = (1 << kBits) / 16;
-  const __m256i by_byte = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15));
+  const __m256i by_byte =
+      _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15));
   __m256i lows[kParts];
   __m256i highs[kParts];
   for (int part = 0; part < kParts; ++part) {
@@ -125,8 +127,9 @@ int64_t shuffle_halves(const void* table, const uint8_t* packed, float* out, int
 }
 #endif
 
-inline int64_t look_up_halves([[maybe_unused]] const void* table, [[maybe_unused]] int bits, [[maybe_unused]] const uint8_t* packed,
-                              [[maybe_unused]] float* out, [[maybe_unused]] int64_t count) {
+inline int64_t look_up_halves([[maybe_unused]] const void* table, [[maybe_unused]] int bits,
+                              [[maybe_unused]] const uint8_t* packed, [[maybe_unused]] float* out,
+                              [[maybe_unused]] int64_t count) {
 #ifdef __AVX2__
   if (bits == 4) return shuffle_halves<4>(table, packed, out, count);
   if (bits == 6) return shuffle_halves<6>(table, packed, out, count);

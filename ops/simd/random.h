@@ -19,7 +19,8 @@ inline void random_words(uint64_t key, uint32_t first, uint32_t* out, int64_t co
 
 inline void scale_shorts(const void* shorts, float scale, float shift, bool to_half, float* out, int64_t count) {
   const auto scaled = [&](int64_t first) {
-    const Floats value = ei::padd(ei::pmul(load_shorts(static_cast<const char*>(shorts) + 2 * first), splat(scale)), splat(shift));
+    const Floats value =
+        ei::padd(ei::pmul(load_shorts(static_cast<const char*>(shorts) + 2 * first), splat(scale)), splat(shift));
     return to_half ? round_half(value) : value;
   };
   int64_t i = 0;

@@ -30,8 +30,8 @@ void run_tile(const Tile& tile) {
   for (const T* const end = left + tile.depth; left != end; ++left, right += right_stride) {
 #pragma GCC unroll 32
     for (int i = 0; i < kRows * kVectors; ++i) {
-      sums[i] = take_step<kStep, T>(splat(left[i / kVectors * left_stride]), load(right + i % kVectors * kLanes<T>),
-                                    sums[i]);
+      sums[i] =
+          take_step<kStep, T>(splat(left[i / kVectors * left_stride]), load(right + i % kVectors * kLanes<T>), sums[i]);
     }
   }
 #pragma GCC unroll 32

@@ -9,7 +9,9 @@ namespace assay::mil {
 
 class Cursor {
  public:
-  Cursor(const Source& source, size_t at) : source_(source), text_(source.text), at_(at), last_end_(at) { skip_space(); }
+  Cursor(const Source& source, size_t at) : source_(source), text_(source.text), at_(at), last_end_(at) {
+    skip_space();
+  }
 
   char peek() const { return at_ < text_.size() ? text_[at_] : '\0'; }
   Span here() const { return span(at_, std::min(at_ + 1, text_.size())); }
@@ -64,7 +66,9 @@ class Cursor {
   int depth = 0;
 
  private:
-  Span span(size_t begin, size_t end) const { return {&source_, static_cast<uint32_t>(begin), static_cast<uint32_t>(end)}; }
+  Span span(size_t begin, size_t end) const {
+    return {&source_, static_cast<uint32_t>(begin), static_cast<uint32_t>(end)};
+  }
 
   template <class Test>
   Span run(std::string_view what, const Test& belongs) {

@@ -64,7 +64,8 @@ Scalar to_scalar(DType dtype, const Span& word) {
   if (dtype == DType::Bool && (text == "true" || text == "false")) return Scalar::of_integer(text == "true");
   if (const auto real = is_float(dtype) ? parse_real(text) : std::nullopt) return scalar_of(dtype, *real);
   const auto integer = parse_integer(text);
-  if (!integer || is_float(dtype) || wrap_to(dtype, *integer) != *integer) throw bad_input("this is not a value of {}", name_of(dtype)).at(word);
+  if (!integer || is_float(dtype) || wrap_to(dtype, *integer) != *integer)
+    throw bad_input("this is not a value of {}", name_of(dtype)).at(word);
   return Scalar::of_integer(*integer);
 }
 
@@ -72,7 +73,8 @@ Scalar to_scalar(DType dtype, const Span& word) {
 // Floating-point numbers do not show their width, and are read as float64.
 TensorType spelled_type(const Payload& group, const std::vector<const Payload*>& leaves) {
   TensorType type{DType::I32, {}};
-  for (const Payload* level = group.items.data(); level && level->kind == Payload::Kind::Group; level = level->items.data()) {
+  for (const Payload* level = group.items.data(); level && level->kind == Payload::Kind::Group;
+       level = level->items.data()) {
     type.shape.push_back(std::ssize(level->items));
   }
   for (const Payload* leaf : leaves) {
@@ -106,7 +108,8 @@ Type parse_type(Cursor& cursor, const Span& word) {
     cursor.expect('>');
     return type.kind == Type::Kind::String && !type.dims->empty() ? Type() : type;
   }
-  if (name != "state" && name != "list" && name != "dict" && name != "tuple") throw bad_input("expected a type").at(word);
+  if (name != "state" && name != "list" && name != "dict" && name != "tuple")
+    throw bad_input("expected a type").at(word);
 
   Type type{.kind = name == "state" ? Type::Kind::State : name == "list" ? Type::Kind::List : Type::Kind::Any};
   if (!cursor.accept('<')) {
@@ -132,7 +135,9 @@ Arg to_arg(const Type& type, const Payload& payload, const std::string& name, Mo
   std::vector<const Payload*> leaves;
   collect_leaves(payload, leaves);
   if (leaves.size() == 1 && leaves[0]->kind == Payload::Kind::Blob) {
-    return add_constant(module, {.name = name, .type = type, .path = leaves[0]->text, .offset = leaves[0]->offset, .span = leaves[0]->span});
+    return add_constant(
+        module,
+        {.name = name, .type = type, .path = leaves[0]->text, .offset = leaves[0]->offset, .span = leaves[0]->span});
   }
   if (!type.dtype && !leaves.empty() && leaves[0]->kind == Payload::Kind::String) {
     if (payload.items[0].kind == Payload::Kind::String) return Arg::literal(leaves[0]->text);
@@ -143,7 +148,8 @@ Arg to_arg(const Type& type, const Payload& payload, const std::string& name, Mo
 
   const TensorType tensor_type = type.fixed().value_or(spelled_type(payload, leaves));
   if (std::ssize(leaves) != element_count(tensor_type.shape)) {
-    throw bad_input("{} has {} elements, but {} are given", to_string(tensor_type), element_count(tensor_type.shape), leaves.size())
+    throw bad_input("{} has {} elements, but {} are given", to_string(tensor_type), element_count(tensor_type.shape),
+                    leaves.size())
         .at(payload.span);
   }
   std::vector<Scalar> elements;
@@ -151,7 +157,8 @@ Arg to_arg(const Type& type, const Payload& payload, const std::string& name, Mo
   for (const Payload* leaf : leaves) elements.push_back(to_scalar(tensor_type.dtype, leaf->span));
   Tensor tensor = tensor_of(tensor_type, elements);
   if (type.dtype || tensor_type.dtype != DType::F64) return Arg::literal(std::move(tensor));
-  return add_constant(module, {.kind = Constant::Kind::Untyped, .name = name, .numbers = std::move(tensor), .span = payload.span});
+  return add_constant(
+      module, {.kind = Constant::Kind::Untyped, .name = name, .numbers = std::move(tensor), .span = payload.span});
 }
 
 }  // namespace assay::mil

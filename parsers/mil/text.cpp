@@ -12,7 +12,8 @@ constexpr int kOpsetIfLost = 17;
 
 // The (key, value) pairs anywhere in a dictionary or a tuple of pairs, outermost first.
 void for_each_pair(const Payload& payload, const std::function<void(const std::string&, const Payload&)>& visit) {
-  if (payload.items.size() == 2 && payload.items[0].kind == Payload::Kind::String) return visit(payload.items[0].text, payload.items[1]);
+  if (payload.items.size() == 2 && payload.items[0].kind == Payload::Kind::String)
+    return visit(payload.items[0].text, payload.items[1]);
   for (const Payload& item : payload.items) for_each_pair(item, visit);
 }
 
@@ -48,7 +49,8 @@ class Parser {
     if (const Span word = cursor_.word("`func`"); word.text() != "func") throw bad_input("expected `func`").at(word);
     const Span name = cursor_.word();
     if (module_.find_function(name.text())) throw bad_input("{} is defined twice", name.text()).at(name);
-    function_ = &module_.functions.emplace_back(Function{.name = std::string(name.text()), .dialect = "mil", .span = name});
+    function_ =
+        &module_.functions.emplace_back(Function{.name = std::string(name.text()), .dialect = "mil", .span = name});
     opset_ = kOpsetIfLost;
     if (cursor_.accept('<')) {
       const Span tag = cursor_.word("an opset");
@@ -63,10 +65,12 @@ class Parser {
 
   void note_defaults(std::string_view key, const Payload& payload) {
     for_each_pair(payload, [&](const std::string& name, const Payload& value) {
-      if (key == "CoreML_InputDefaultValues") function_->default_values[name] = parse_real(value.span.text()).value_or(0);
+      if (key == "CoreML_InputDefaultValues")
+        function_->default_values[name] = parse_real(value.span.text()).value_or(0);
       if (key != "FlexibleShapeInformation" || name != "DefaultShapes") return;
       for_each_pair(value, [&](const std::string& input, const Payload& sizes) {
-        for (const Payload& size : sizes.items) function_->default_shapes[input].push_back(parse_integer(size.span.text()).value_or(-1));
+        for (const Payload& size : sizes.items)
+          function_->default_shapes[input].push_back(parse_integer(size.span.text()).value_or(-1));
       });
     });
   }
@@ -160,17 +164,20 @@ class Parser {
 
   void interpret(Node& node, std::vector<Operand> attributes) {
     for (Operand& attribute : attributes) {
-      if (const auto* label = attribute.arg.value.get<std::string>(); label && attribute.name == "name") node.label = *label;
+      if (const auto* label = attribute.arg.value.get<std::string>(); label && attribute.name == "name")
+        node.label = *label;
       if (node.callee == "const" && attribute.name == "val") node.operands.push_back(std::move(attribute));
     }
     const auto shape_up = [&](Node::Kind kind, size_t regions, std::string_view needs) {
-      if (node.operands.size() != 1 || node.regions.size() != regions) throw bad_input("{} needs {}", node.callee, needs).at(node.span);
+      if (node.operands.size() != 1 || node.regions.size() != regions)
+        throw bad_input("{} needs {}", node.callee, needs).at(node.span);
       node.kind = kind;
     };
     if (node.callee == "const") return shape_up(Node::Kind::Bind, 0, "`val`");
     if (node.callee == "cond") return shape_up(Node::Kind::Branch, 2, "`pred` and two blocks");
     if (node.callee == "while_loop") return shape_up(Node::Kind::Loop, 2, "`loop_vars` and two blocks");
-    if (!bind_op(node, "mil", std::move(attributes))) module_.unsupported.push_back({function_->name, node.callee, node.span});
+    if (!bind_op(node, "mil", std::move(attributes)))
+      module_.unsupported.push_back({function_->name, node.callee, node.span});
   }
 
   Cursor cursor_;

@@ -150,7 +150,8 @@ Py ExpressionParser::atom() {
     while (peek().kind == Token::Kind::String) value.string += string_content(take().text);
   } else if (token.text == "(") {
     value.kind = Py::Kind::Tuple;
-    if (!list(")", &ExpressionParser::expression, value.items) && value.items.size() == 1) return std::move(value.items[0]);
+    if (!list(")", &ExpressionParser::expression, value.items) && value.items.size() == 1)
+      return std::move(value.items[0]);
   } else if (token.text == "[") {
     value.kind = Py::Kind::List;
     list("]", &ExpressionParser::expression, value.items);
@@ -181,7 +182,9 @@ Py ExpressionParser::argument() {
 // slice = expression | [expression] ":" [expression] [":" [expression]]
 Py ExpressionParser::slice() {
   const Span start = peek().span;
-  const auto part = [&] { return peek().text == ":" || peek().text == "," || peek().text == "]" ? Py() : expression(); };
+  const auto part = [&] {
+    return peek().text == ":" || peek().text == "," || peek().text == "]" ? Py() : expression();
+  };
   Py first = peek().text == ":" ? Py() : expression();
   if (!accept(":")) return first;
   Py last = part();

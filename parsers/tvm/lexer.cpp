@@ -34,8 +34,9 @@ size_t name_length(std::string_view text) {
 
 size_t number_length(std::string_view text) {
   size_t at = 1;
-  while (at < text.size() && (is_name_character(text[at]) || text[at] == '.' ||
-                              ((text[at] == '+' || text[at] == '-') && (text[at - 1] | 32) == 'e' && (text[1] | 32) != 'x'))) {
+  while (at < text.size() &&
+         (is_name_character(text[at]) || text[at] == '.' ||
+          ((text[at] == '+' || text[at] == '-') && (text[at - 1] | 32) == 'e' && (text[1] | 32) != 'x'))) {
     ++at;
   }
   return at;
@@ -115,7 +116,8 @@ std::string string_content(std::string_view token) {
   token = token.substr(quote, token.size() - 2 * quote);
   std::string content;
   for (size_t at = 0; at < token.size(); ++at) {
-    const size_t escape = raw || token[at] != '\\' ? std::string_view::npos : std::string_view("\\\"'nt").find(token[at + 1]);
+    const size_t escape =
+        raw || token[at] != '\\' ? std::string_view::npos : std::string_view("\\\"'nt").find(token[at + 1]);
     if (escape != std::string_view::npos) ++at;
     content += escape == std::string_view::npos ? token[at] : "\\\"'\n\t"[escape];
   }

@@ -18,7 +18,8 @@ std::optional<LineStart> next_definition(std::string_view text, size_t position)
   for (auto line = next_line(text, position); line; line = next_line(text, position)) {
     const std::string_view words = rest_of_line(text, line->text);
     const std::string_view name = words.substr(0, words.find_first_of("( "));
-    if (name.starts_with('@') && (name.ends_with("ir_module") || name.ends_with(".prim_func") || name.ends_with(".function"))) {
+    if (name.starts_with('@') &&
+        (name.ends_with("ir_module") || name.ends_with(".prim_func") || name.ends_with(".function"))) {
       return line;
     }
     position = std::min(text.find('\n', line->text), text.size()) + 1;
@@ -63,13 +64,15 @@ void read_definition(const PyStatement& definition, Module& module) {
     return;
   }
   const auto decorated = [&](std::string_view name) {
-    return std::ranges::any_of(definition.decorators, [&](const Py& decorator) { return decorator.builtin().ends_with(name); });
+    return std::ranges::any_of(definition.decorators,
+                               [&](const Py& decorator) { return decorator.builtin().ends_with(name); });
   };
   if (definition.kind != PyStatement::Kind::Def || !(decorated("prim_func") || decorated("function"))) {
     throw bad_input("expected a function under @T.prim_func or @R.function").at(definition.span);
   }
   const Py& name = definition.target;
-  if (module.find_function(name.text) || module.find_kernel(name.text)) throw bad_input("{} is defined twice", name.text).at(name.span);
+  if (module.find_function(name.text) || module.find_kernel(name.text))
+    throw bad_input("{} is defined twice", name.text).at(name.span);
   if (definition.body.back().value.is_name("...")) return;  // a stub that is still to be written
   decorated("prim_func") ? read_kernel(definition, module) : read_function(definition, module);
   (decorated("prim_func") ? module.kernels.back().symbol : module.functions.back().symbol) = global_symbol(definition);
@@ -84,7 +87,9 @@ void parse(const Source& source, Module& module) {
   while (const auto line = next_definition(source.text, position)) {
     position = line->line;
     const PyStatement definition = parse_statement(source, position);
-    refuse_interruption(source, position, next_line(source.text, source.text.rfind('\n', definition.span.begin) + 1).value_or(*line).indent);
+    refuse_interruption(
+        source, position,
+        next_line(source.text, source.text.rfind('\n', definition.span.begin) + 1).value_or(*line).indent);
     read_definition(definition, module);
   }
 }

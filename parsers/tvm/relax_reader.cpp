@@ -26,7 +26,8 @@ class FunctionReader {
     }
     read_statements(definition.body, function_.body);
     function_.result_type = read_type(definition.annotation);
-    if (function_.body.results.empty()) throw bad_input("{} does not end in a return; it may be cut short", function_.name).at(definition.span);
+    if (function_.body.results.empty())
+      throw bad_input("{} does not end in a return; it may be cut short", function_.name).at(definition.span);
   }
 
  private:
@@ -59,7 +60,8 @@ class FunctionReader {
     Type type;
     if (py.is_sequence() || name == "Tuple") {
       type.kind = Type::Kind::Tuple;
-      for (size_t i = py.is_sequence() ? 0 : 1; i < py.items.size(); ++i) type.elements.push_back(read_type(py.items[i]));
+      for (size_t i = py.is_sequence() ? 0 : 1; i < py.items.size(); ++i)
+        type.elements.push_back(read_type(py.items[i]));
     } else if (name == "Tensor") {
       type = {.kind = Type::Kind::Tensor, .dims = read_dims(py.argument(0, "shape"), py.argument(kKeyword, "ndim"))};
       const Py& dtype = py.argument(py.argument(0).kind == Py::Kind::String ? 0 : 1, "dtype");
@@ -69,7 +71,8 @@ class FunctionReader {
     } else if (name == "Prim") {
       const Py& dtype = py.argument(0, "dtype");
       type = {.kind = Type::Kind::Scalar, .dtype = dtype ? read_dtype(dtype) : DType::I64};
-      if (const Py& value = py.argument(kKeyword, "value"); value && is_int(*type.dtype)) type.dims = {{read_dim(value)}};
+      if (const Py& value = py.argument(kKeyword, "value"); value && is_int(*type.dtype))
+        type.dims = {{read_dim(value)}};
     } else if (const auto dtype = parse_dtype(name)) {
       type = {.kind = Type::Kind::Scalar, .dtype = dtype};
     } else if (name == "Object" || name == "Any" || name == "Callable") {
@@ -101,7 +104,8 @@ class FunctionReader {
         if (value.builtin() != "dataflow") throw bad_input("expected R.dataflow()").at(value.span);
         return read_statements(statement.body, region);
       case Kind::If: return read_branch(statement, region);
-      case Kind::Return: return region.results.push_back(value ? read_arg(value, region) : Arg{.kind = Arg::Kind::Tuple});
+      case Kind::Return:
+        return region.results.push_back(value ? read_arg(value, region) : Arg{.kind = Arg::Kind::Tuple});
       case Kind::Def: throw NotSupported("nested functions", statement.span);
       default: throw bad_input("a Relax function cannot hold this statement").at(statement.span);
     }
@@ -109,7 +113,10 @@ class FunctionReader {
 
   // Both arms end by binding the same name, which is the result.
   void read_branch(const PyStatement& statement, Region& region) {
-    Node node{.kind = Node::Kind::Branch, .callee = "if", .operands = {{"", read_arg(statement.value, region)}}, .span = statement.span};
+    Node node{.kind = Node::Kind::Branch,
+              .callee = "if",
+              .operands = {{"", read_arg(statement.value, region)}},
+              .span = statement.span};
     std::vector<Span> results;
     for (const auto* arm : {&statement.body, &statement.otherwise}) {
       const size_t scope = names_.open();
@@ -149,8 +156,8 @@ class FunctionReader {
 
   static bool is_literal(const Py& call) {
     const std::string_view name = call.builtin();
-    return name == "shape" || name == "prim_value" || name == "str" || name == "dtype" || name == "tuple" || name == "const" ||
-           name == "null_value" || parse_dtype(name) || call.items[0].text.starts_with("T.");
+    return name == "shape" || name == "prim_value" || name == "str" || name == "dtype" || name == "tuple" ||
+           name == "const" || name == "null_value" || parse_dtype(name) || call.items[0].text.starts_with("T.");
   }
 
   static std::string callee_of(const Py& py) {
@@ -181,7 +188,8 @@ class FunctionReader {
     }
     if (is_packed || name.empty() || (head != "R" && head != "relax")) return;
     node.kind = Node::Kind::Op;
-    if (!bind_op(node, "relax")) module_.unsupported.push_back({function_.name, std::string(call.items[0].text), call.span});
+    if (!bind_op(node, "relax"))
+      module_.unsupported.push_back({function_.name, std::string(call.items[0].text), call.span});
   }
 
   void read_destination_call(const Py& call, Node& node, Region& region) {
@@ -195,13 +203,15 @@ class FunctionReader {
     node.destination = read_type(outputs.is_sequence() && outputs.items.size() == 1 ? outputs.items[0] : outputs);
     if (const Py& scalars = call.argument(in_place ? 4 : 3, "tir_vars")) node.trailing = read_arg(scalars, region);
     if (!in_place) return;
-    for (const Py* index : call.required(2, "inplace_indices").elements()) node.in_place.push_back(read_dim(*index).size);
+    for (const Py* index : call.required(2, "inplace_indices").elements())
+      node.in_place.push_back(read_dim(*index).size);
   }
 
   Arg read_items(Arg::Kind kind, const std::vector<Py>& items, size_t first, Region& region) {
     Arg arg{.kind = kind};
     for (size_t i = first; i < items.size(); ++i) {
-      arg.items.push_back(kind == Arg::Kind::Shape ? from_scalar(scalars_.read_size(items[i])) : read_arg(items[i], region));
+      arg.items.push_back(kind == Arg::Kind::Shape ? from_scalar(scalars_.read_size(items[i]))
+                                                   : read_arg(items[i], region));
     }
     return arg;
   }
@@ -218,9 +228,11 @@ class FunctionReader {
     if (const int* id = py.kind == Py::Kind::Name ? names_.find(py.text) : nullptr) return Arg::variable(*id);
     if (py.kind == Py::Kind::Name && py.text.starts_with("cls.")) return Arg::literal(callee_of(py));
     if (py.kind == Py::Kind::Subscript) return read_subscript(py, region);
-    if (py.kind == Py::Kind::Dict || py.kind == Py::Kind::Lambda) throw NotSupported("operands that are functions or dictionaries", py.span);
+    if (py.kind == Py::Kind::Dict || py.kind == Py::Kind::Lambda)
+      throw NotSupported("operands that are functions or dictionaries", py.span);
     // A Python float is a double.
-    if (const auto real = parse_real(py.span.text()); real && py.kind != Py::Kind::Name && !parse_integer(py.span.text())) {
+    if (const auto real = parse_real(py.span.text());
+        real && py.kind != Py::Kind::Name && !parse_integer(py.span.text())) {
       return Arg::literal(*real);
     }
     if (py.kind != Py::Kind::Call) return from_scalar(scalars_.read(py));
@@ -250,7 +262,8 @@ class FunctionReader {
     const std::string name = fmt::format("metadata.{}", index);
     const auto known = std::ranges::find(module_.constants, name, &Constant::name);
     const auto id = static_cast<int>(known - module_.constants.begin());
-    if (known == module_.constants.end()) module_.constants.push_back({.kind = Constant::Kind::Omitted, .name = name, .span = py.span});
+    if (known == module_.constants.end())
+      module_.constants.push_back({.kind = Constant::Kind::Omitted, .name = name, .span = py.span});
     return {.kind = Arg::Kind::Constant, .id = id};
   }
 
@@ -258,7 +271,8 @@ class FunctionReader {
     const Py& value = call.required(0, "value");
     TensorType type;
     const Py* level = &value;
-    for (; level->is_sequence() && !level->items.empty(); level = level->items.data()) type.shape.push_back(std::ssize(level->items));
+    for (; level->is_sequence() && !level->items.empty(); level = level->items.data())
+      type.shape.push_back(std::ssize(level->items));
     const Py& dtype = call.argument(1, "dtype");
     type.dtype = dtype ? read_dtype(dtype) : scalars_.read(*level)->dtype;
     if (!dtype && type.dtype == DType::I64) type.dtype = DType::I32;
@@ -269,16 +283,20 @@ class FunctionReader {
 
   void read_elements(const Py& py, const TensorType& type, size_t axis, std::vector<Scalar>& elements) {
     if (axis < type.shape.size()) {
-      if (!py.is_sequence() || std::ssize(py.items) != type.shape[axis]) throw bad_input("expected {} elements", type.shape[axis]).at(py.span);
+      if (!py.is_sequence() || std::ssize(py.items) != type.shape[axis])
+        throw bad_input("expected {} elements", type.shape[axis]).at(py.span);
       for (const Py& item : py.items) read_elements(item, type, axis + 1, elements);
       return;
     }
     const Py& word = py.kind == Py::Kind::Call && py.items[0].is_name("float") ? py.required(0) : py;
-    if (const auto real = is_float(type.dtype) ? parse_real(word.kind == Py::Kind::String ? word.string : word.span.text()) : std::nullopt) {
+    if (const auto real = is_float(type.dtype)
+                              ? parse_real(word.kind == Py::Kind::String ? word.string : word.span.text())
+                              : std::nullopt) {
       return elements.push_back(scalar_of(type.dtype, *real));
     }
     const ExprPtr number = scalars_.read_as(word, type.dtype);
-    if (number->kind != Expr::Kind::Constant) throw bad_input("expected a value of {}", name_of(type.dtype)).at(py.span);
+    if (number->kind != Expr::Kind::Constant)
+      throw bad_input("expected a value of {}", name_of(type.dtype)).at(py.span);
     elements.push_back(number->value);
   }
 

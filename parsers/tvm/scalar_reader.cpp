@@ -84,8 +84,11 @@ ExprPtr make_apply(ScalarOp op, std::vector<ExprPtr> args, const Span& span) {
   const DType dtype = common_type(args[first]->dtype, args.back()->dtype);
   if (!is_defined_on(op, dtype)) throw bad_input("{} is not defined on {}", name_of(op), name_of(dtype)).at(span);
   for (size_t i = 0; i < args.size(); ++i) args[i] = make_cast(args[i], i < first ? DType::Bool : dtype);
-  return std::make_shared<const Expr>(Expr{
-      .kind = Expr::Kind::Apply, .dtype = is_comparison(op) ? DType::Bool : dtype, .op = op, .args = std::move(args), .span = span});
+  return std::make_shared<const Expr>(Expr{.kind = Expr::Kind::Apply,
+                                           .dtype = is_comparison(op) ? DType::Bool : dtype,
+                                           .op = op,
+                                           .args = std::move(args),
+                                           .span = span});
 }
 
 int ScalarReader::declare(std::string_view name, DType dtype) {
@@ -114,13 +117,18 @@ bool ScalarReader::read_declaration(const PyStatement& statement) {
 }
 
 ExprPtr ScalarReader::variable(int id, const Span& span) const {
-  return std::make_shared<const Expr>(Expr{.kind = Expr::Kind::Variable, .dtype = symbols_[id].dtype, .id = id, .span = span});
+  return std::make_shared<const Expr>(
+      Expr{.kind = Expr::Kind::Variable, .dtype = symbols_[id].dtype, .id = id, .span = span});
 }
 
 ExprPtr ScalarReader::read(const Py& py) {
   if (const auto number = bare_number(py)) {
     const auto integer = parse_integer(*number);
-    return read_number(*number, !integer ? DType::F32 : wrap_to(integers_, *integer) == *integer ? integers_ : DType::I64, py.span);
+    return read_number(*number,
+                       !integer                                   ? DType::F32
+                       : wrap_to(integers_, *integer) == *integer ? integers_
+                                                                  : DType::I64,
+                       py.span);
   }
   switch (py.kind) {
     case Py::Kind::Name: return read_name(py);
@@ -156,7 +164,8 @@ ExprPtr ScalarReader::read_name(const Py& py) {
     if (meaning->is_buffer) throw bad_input("the buffer `{}` needs an index here", py.text).at(py.span);
     return variable(meaning->id, py.span);
   }
-  if (names.find(py.text.substr(0, py.text.find('.')))) throw NotSupported("buffer." + std::string(py.builtin()), py.span);
+  if (names.find(py.text.substr(0, py.text.find('.'))))
+    throw NotSupported("buffer." + std::string(py.builtin()), py.span);
   if (!declares_names_) throw bad_input("`{}` is not defined", py.text).at(py.span);
   return variable(declare(py.text, integers_), py.span);
 }
@@ -171,7 +180,8 @@ ExprPtr ScalarReader::read_access(const Py& py) {
     for (const Py* index : py.items[i].elements()) load.args.push_back(read_integer(*index));
   }
   if (load.args.size() != buffer.shape.size()) {
-    throw bad_input("{} has {} axes, but {} indices are given", buffer.name, buffer.shape.size(), load.args.size()).at(py.span);
+    throw bad_input("{} has {} axes, but {} indices are given", buffer.name, buffer.shape.size(), load.args.size())
+        .at(py.span);
   }
   return std::make_shared<const Expr>(std::move(load));
 }
@@ -183,7 +193,8 @@ std::vector<ExprPtr> ScalarReader::read_pair(const Py& a, const Py& b) {
     const Py& py = i == 0 ? a : b;
     const DType other = pair[1 - i]->dtype;
     if (!bare_number(py) || bare_number(i == 0 ? b : a)) continue;
-    const bool fits = is_int(other) && is_int(pair[i]->dtype) && wrap_to(other, pair[i]->value.integer) == pair[i]->value.integer;
+    const bool fits =
+        is_int(other) && is_int(pair[i]->dtype) && wrap_to(other, pair[i]->value.integer) == pair[i]->value.integer;
     if (is_float(other) || fits) pair[i] = read_as(py, other);
   }
   return pair;
@@ -211,7 +222,8 @@ ExprPtr ScalarReader::read_operator(const Py& py) {
     const ExprPtr left = read(items[0]);
     const ExprPtr right = read_as(items[1], DType::Bool);
     const ExprPtr decided = make_truth(py.text == "or", py.span);
-    return make_apply(ScalarOp::Select, {left, py.text == "or" ? decided : right, py.text == "or" ? right : decided}, py.span);
+    return make_apply(ScalarOp::Select, {left, py.text == "or" ? decided : right, py.text == "or" ? right : decided},
+                      py.span);
   }
   const auto found = spellings().find(py.text);
   if (found == spellings().end()) throw bad_input("TVMScript has no operator {}", py.text).at(py.span);
@@ -230,9 +242,14 @@ ExprPtr ScalarReader::read_call(const Py& py) {
   if (name == "Cast") return make_cast(read(py.required(1, "value")), read_dtype(py.required(0, "dtype")));
   if (name == "cast") return make_cast(read(py.required(0, "value")), read_dtype(py.required(1, "dtype")));
   if (name == "likely") return read(py.required(0));
-  if (name == "Select" || name == "if_then_else") return read_select(py.required(0), py.required(1), py.required(2), py.span);
+  if (name == "Select" || name == "if_then_else")
+    return read_select(py.required(0), py.required(1), py.required(2), py.span);
   if (name == "And" || name == "Or" || name == "Not") {
-    Py spelled_out{.kind = Py::Kind::Operator, .text = name == "And" ? "and" : name == "Or" ? "or" : "not", .span = py.span};
+    Py spelled_out{.kind = Py::Kind::Operator,
+                   .text = name == "And"  ? "and"
+                           : name == "Or" ? "or"
+                                          : "not",
+                   .span = py.span};
     for (size_t i = 0; i < (name == "Not" ? 1U : 2U); ++i) spelled_out.items.push_back(py.required(i));
     return read_operator(spelled_out);
   }

@@ -212,7 +212,9 @@ const Py& Py::argument(size_t position, std::string_view keyword) const {
 const Py& Py::required(size_t position, std::string_view keyword) const {
   const Py& found = argument(position, keyword);
   if (found) return found;
-  throw(keyword.empty() ? bad_input("this needs at least {} arguments", position + 1) : bad_input("this needs `{}`", keyword)).at(span);
+  throw(keyword.empty() ? bad_input("this needs at least {} arguments", position + 1)
+                        : bad_input("this needs `{}`", keyword))
+      .at(span);
 }
 
 const std::string& Py::as_string() const {
@@ -227,7 +229,9 @@ std::vector<const Py*> Py::elements() const {
   return all;
 }
 
-PyStatement parse_statement(const Source& source, size_t& position) { return StatementParser(source, position).statement(); }
+PyStatement parse_statement(const Source& source, size_t& position) {
+  return StatementParser(source, position).statement();
+}
 
 Py parse_quoted(const Py& string) {
   ExpressionParser parser(*string.span.source);

@@ -23,12 +23,14 @@ class KernelReader {
   void read(const PyStatement& definition) {
     // A size may be used in the signature before the body declares it.
     for (const PyStatement& parameter : definition.parameters) {
-      if (const auto dtype = parse_dtype(parameter.annotation.builtin())) scalars_.declare(parameter.target.text, *dtype);
+      if (const auto dtype = parse_dtype(parameter.annotation.builtin()))
+        scalars_.declare(parameter.target.text, *dtype);
     }
     for (const PyStatement& statement : definition.body) guarded([&] { scalars_.read_declaration(statement); });
     for (const PyStatement& parameter : definition.parameters) guarded([&] { read_parameter(parameter); });
     kernel_.body = read_body(definition.body);
-    if (!handles_.empty() && !is_partial_) module_.unsupported.push_back({kernel_.name, "handles without T.match_buffer", definition.span});
+    if (!handles_.empty() && !is_partial_)
+      module_.unsupported.push_back({kernel_.name, "handles without T.match_buffer", definition.span});
   }
 
  private:
@@ -76,13 +78,15 @@ class KernelReader {
   int declare_buffer(const Py& name, const Py& call, size_t first, bool is_parameter) {
     if (name.kind != Py::Kind::Name) throw bad_input("expected a name").at(name.span);
     for (const std::string_view keyword : {"data", "strides", "elem_offset"}) {
-      if (call.argument(Py::kByKeywordOnly, keyword)) throw NotSupported(fmt::format("buffers with {}=", keyword), call.span);
+      if (call.argument(Py::kByKeywordOnly, keyword))
+        throw NotSupported(fmt::format("buffers with {}=", keyword), call.span);
     }
     Buffer buffer{.name = std::string(name.text), .is_parameter = is_parameter, .span = name.span};
     for (const Py* size : call.required(first, "shape").elements()) buffer.shape.push_back(scalars_.read_size(*size));
     if (const Py& dtype = call.argument(first + 1, "dtype")) buffer.dtype = read_dtype(dtype);
     if (const Py& scope = call.argument(Py::kByKeywordOnly, "scope")) buffer.scope = scope.as_string();
-    if (buffer.scope != "global" && thread_depth_ > 0) throw NotSupported("buffers allocated for each thread", call.span);
+    if (buffer.scope != "global" && thread_depth_ > 0)
+      throw NotSupported("buffers allocated for each thread", call.span);
     const int id = static_cast<int>(kernel_.buffers.size());
     kernel_.buffers.push_back(std::move(buffer));
     scalars_.names.define(name.text, {true, id});
@@ -156,7 +160,8 @@ class KernelReader {
       handles_.erase(handle);
       kernel_.parameters[position].id = declare_buffer(target, value, 1, true);
     } else if (is_one_of(value.builtin(), {"alloc_buffer", "sblock_alloc_buffer"})) {
-      body.push_back({.kind = Stmt::Kind::Allocate, .id = declare_buffer(target, value, 0, false), .span = statement.span});
+      body.push_back(
+          {.kind = Stmt::Kind::Allocate, .id = declare_buffer(target, value, 0, false), .span = statement.span});
     } else {
       // In recent TVM, assigning again changes a variable; reading it as a new binding would be wrong inside a loop.
       if (scalars_.names.find(target.text)) throw NotSupported("assignment to a variable", statement.span);
@@ -183,10 +188,12 @@ class KernelReader {
       for (size_t i = 0; call.argument(i); ++i) ranges.push_back(from_zero(call.argument(i)));
       return ranges;
     }
-    if (!call.items[0].is_name("range") && !is_one_of(call.builtin(), {"serial", "parallel", "vectorized", "unroll", "thread_binding"})) {
+    if (!call.items[0].is_name("range") &&
+        !is_one_of(call.builtin(), {"serial", "parallel", "vectorized", "unroll", "thread_binding"})) {
       throw unsupported(call);
     }
-    if (const Py& step = call.argument(2, "step"); step && step.kind != Py::Kind::String) throw NotSupported("loops with a step", call.span);
+    if (const Py& step = call.argument(2, "step"); step && step.kind != Py::Kind::String)
+      throw NotSupported("loops with a step", call.span);
     const Py& stop = call.argument(1, "stop");
     if (!stop || stop.kind == Py::Kind::String) return {from_zero(call.required(0, "start"))};
     const ExprPtr first = scalars_.read_integer(call.required(0, "start"));
@@ -215,7 +222,12 @@ class KernelReader {
     Body body = read_body(statement.body);
     thread_depth_ -= thread.empty() ? 0 : 1;
     for (size_t i = names.size(); i-- > 0; loops_.pop_back()) {
-      Stmt loop{.kind = Stmt::Kind::For, .id = loops_.back().symbol, .exprs = ranges[i], .body = std::move(body), .label = thread, .span = statement.span};
+      Stmt loop{.kind = Stmt::Kind::For,
+                .id = loops_.back().symbol,
+                .exprs = ranges[i],
+                .body = std::move(body),
+                .label = thread,
+                .span = statement.span};
       body = Body();
       body.push_back(std::move(loop));
     }
@@ -227,9 +239,11 @@ class KernelReader {
   Stmt read_block(const PyStatement& statement) {
     BlockHead head;
     Body body = read_body(statement.body, &head);
-    Stmt block{.body = std::move(head.bindings), .label = statement.value.argument(0, "name").string, .span = statement.span};
+    Stmt block{
+        .body = std::move(head.bindings), .label = statement.value.argument(0, "name").string, .span = statement.span};
     if (head.predicate) {
-      block.body.push_back({.kind = Stmt::Kind::If, .exprs = {head.predicate}, .body = std::move(body), .span = head.predicate->span});
+      block.body.push_back(
+          {.kind = Stmt::Kind::If, .exprs = {head.predicate}, .body = std::move(body), .span = head.predicate->span});
     } else {
       std::ranges::move(body, std::back_inserter(block.body));
     }
@@ -245,13 +259,18 @@ class KernelReader {
       const ExprPtr always = make_constant(DType::Bool, Scalar::of_integer(1), statement.span);
       const auto is_declaration = [](const Stmt& stmt) { return stmt.kind == Stmt::Kind::Allocate; };
       body.insert(std::ranges::find_if_not(body, is_declaration),
-                  {.kind = Stmt::Kind::If, .exprs = {head.at_first_step ? head.at_first_step : always}, .body = read_body(statement.body), .span = statement.span});
+                  {.kind = Stmt::Kind::If,
+                   .exprs = {head.at_first_step ? head.at_first_step : always},
+                   .body = read_body(statement.body),
+                   .span = statement.span});
     } else if (name == "axis.remap") {
       read_remap(statement, head);
     } else if (name.starts_with("axis.")) {
       const Py& domain = call.required(0, "dom");
-      const ExprPtr first = domain.items.size() == 2 && domain.is_sequence() ? scalars_.read_integer(domain.items[0]) : nullptr;
-      add_axis(head, statement.target, scalars_.read_integer(call.required(1, "binding")), name == "axis.reduce" || name == "axis.R", first);
+      const ExprPtr first =
+          domain.items.size() == 2 && domain.is_sequence() ? scalars_.read_integer(domain.items[0]) : nullptr;
+      add_axis(head, statement.target, scalars_.read_integer(call.required(1, "binding")),
+               name == "axis.reduce" || name == "axis.R", first);
     } else {
       return false;
     }
@@ -267,7 +286,8 @@ class KernelReader {
       throw bad_input("T.axis.remap needs a letter and a loop for each axis").at(statement.span);
     }
     for (size_t i = 0; i < names.size(); ++i) {
-      const auto loop = std::ranges::find(loops_, values[i]->kind == Expr::Kind::Variable ? values[i]->id : -1, &Loop::symbol);
+      const auto loop =
+          std::ranges::find(loops_, values[i]->kind == Expr::Kind::Variable ? values[i]->id : -1, &Loop::symbol);
       add_axis(head, *names[i], values[i], kinds[i] == 'R', loop == loops_.end() ? nullptr : loop->first);
     }
   }
@@ -276,8 +296,10 @@ class KernelReader {
     head.bindings.push_back(bind(name, value));
     if (!reduces) return;
     if (!first) first = make_constant(value->dtype, Scalar::of_integer(0), name.span);
-    const ExprPtr at_first = make_apply(ScalarOp::Equal, {scalars_.variable(head.bindings.back().id, name.span), first}, name.span);
-    head.at_first_step = head.at_first_step ? make_apply(ScalarOp::BitAnd, {head.at_first_step, at_first}, name.span) : at_first;
+    const ExprPtr at_first =
+        make_apply(ScalarOp::Equal, {scalars_.variable(head.bindings.back().id, name.span), first}, name.span);
+    head.at_first_step =
+        head.at_first_step ? make_apply(ScalarOp::BitAnd, {head.at_first_step, at_first}, name.span) : at_first;
   }
 
   Kernel& kernel_;

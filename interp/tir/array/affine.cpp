@@ -13,7 +13,8 @@ constexpr int64_t kLargest = int64_t{1} << 60;
 // a * b + c, kept far enough from overflow that the sums of a few such values are safe too.
 int64_t multiply_add(int64_t a, int64_t b, int64_t c) {
   int64_t result = 0;
-  if (__builtin_mul_overflow(a, b, &result) || __builtin_add_overflow(result, c, &result) || result > kLargest || result < -kLargest) {
+  if (__builtin_mul_overflow(a, b, &result) || __builtin_add_overflow(result, c, &result) || result > kLargest ||
+      result < -kLargest) {
     throw Unproven("an index is too large");
   }
   return result;
@@ -80,7 +81,8 @@ Affine Space::substitute(const Affine& form, const Substitution& substitution) {
       result = std::move(result) + (found == substitution.end() ? Affine::of(id) : found->second) * coefficient;
     } else {
       const Atom atom = atoms_[id];
-      result = std::move(result) + divide(substitute(atom.dividend, substitution), atom.number, atom.kind) * coefficient;
+      result =
+          std::move(result) + divide(substitute(atom.dividend, substitution), atom.number, atom.kind) * coefficient;
     }
   }
   return result;
@@ -149,7 +151,8 @@ std::optional<std::vector<DigitRun>> digit_runs(const Space& space, const Affine
 bool is_injective(const Space& space, const std::vector<Affine>& indices) {
   std::set<int> seen;
   return std::ranges::all_of(indices, [&](const Affine& index) {
-    return digit_runs(space, index) && std::ranges::all_of(index.terms, [&](const auto& term) { return seen.insert(term.first).second; });
+    return digit_runs(space, index) &&
+           std::ranges::all_of(index.terms, [&](const auto& term) { return seen.insert(term.first).second; });
   });
 }
 

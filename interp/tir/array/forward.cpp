@@ -29,7 +29,8 @@ void trim_to(Program& program, Stage& stage, const Box& box) {
     if (index.terms.size() != 1 || index.terms.begin()->second != 1) continue;
     const Interval written = program.space.range(index);
     if (written.low >= box[axis].low && written.high <= box[axis].high) continue;
-    restrict_digit(program, stage, index.terms.begin()->first, {box[axis].low - index.constant, box[axis].high - index.constant});
+    restrict_digit(program, stage, index.terms.begin()->first,
+                   {box[axis].low - index.constant, box[axis].high - index.constant});
   }
 }
 
@@ -54,17 +55,21 @@ bool is_forwardable(Program& program, size_t producer) {
     const auto runs = digit_runs(program.space, index);
     return runs && (runs->empty() || (runs->size() == 1 && runs->front().stride == 1));
   };
-  if (array.is_result || array.is_given || stage.condition || stage.can_fault() || !std::ranges::all_of(stage.indices, is_one_run) ||
+  if (array.is_result || array.is_given || stage.condition || stage.can_fault() ||
+      !std::ranges::all_of(stage.indices, is_one_run) ||
       !std::ranges::all_of(stage.digits, [&](int digit) { return stage.moves_with(program.space, digit); })) {
     return false;
   }
-  if (without_widening(stage.value)->kind != Node::Kind::Load && !match_field_decode(program, stage.value)) return false;
+  if (without_widening(stage.value)->kind != Node::Kind::Load && !match_field_decode(program, stage.value))
+    return false;
   bool fits = true;
   for (size_t i = 0; i < program.stages.size(); ++i) {
     const Stage& other = program.stages[i];
     fits &= i == producer || other.array != stage.array;
     fits &= i < producer || !stage.reads(other.array);
-    other.for_each_load([&](const Node& load, const Bounds&) { fits &= load.array != stage.array || load.affine_indices().has_value(); });
+    other.for_each_load([&](const Node& load, const Bounds&) {
+      fits &= load.array != stage.array || load.affine_indices().has_value();
+    });
   }
   return fits;
 }
@@ -82,11 +87,15 @@ NodePtr find_field(const NodePtr& node) {
 std::optional<float> bias_of(Space& space, const NodePtr& node, const NodePtr& field, int64_t mask) {
   float bias = 0;
   for (int64_t code = 0; code <= mask; ++code) {
-    const auto value = rewrite(space, node, [&](const NodePtr& part) { return part == field ? make_index(field->dtype, {code}) : part; })->constant();
+    const auto value = rewrite(space, node, [&](const NodePtr& part) {
+                         return part == field ? make_index(field->dtype, {code}) : part;
+                       })->constant();
     if (!value) return std::nullopt;
     if (code == 0) bias = static_cast<float>(value->real);
     const bool is_small_integer = std::fabs(bias) <= 256 && bias == std::floor(bias);
-    if (!is_small_integer || encode(DType::F64, *value) != encode(DType::F64, Scalar::of_real(static_cast<float>(code) + bias))) return std::nullopt;
+    if (!is_small_integer ||
+        encode(DType::F64, *value) != encode(DType::F64, Scalar::of_real(static_cast<float>(code) + bias)))
+      return std::nullopt;
   }
   return bias;
 }
@@ -98,7 +107,8 @@ NodePtr without_widening(NodePtr node) {
     const DType from = node->args[0]->dtype;
     const DType to = node->dtype;
     const bool floats = is_float(from) && (to == DType::F64 || (to == DType::F32 && from != DType::F64));
-    const bool integers = is_int(from) && bits_of(to) > bits_of(from) && (is_signed_int(to) || (is_unsigned_int(to) && is_unsigned_int(from)));
+    const bool integers = is_int(from) && bits_of(to) > bits_of(from) &&
+                          (is_signed_int(to) || (is_unsigned_int(to) && is_unsigned_int(from)));
     if (!floats && !integers) break;
     node = node->args[0];
   }
@@ -106,7 +116,8 @@ NodePtr without_widening(NodePtr node) {
 }
 
 std::optional<FieldDecode> match_field_decode(Program& program, const NodePtr& node) {
-  if (!node->is(ScalarOp::Mul) || (node->dtype != DType::F16 && node->dtype != DType::F32 && node->dtype != DType::F64)) return std::nullopt;
+  if (!node->is(ScalarOp::Mul) || (node->dtype != DType::F16 && node->dtype != DType::F32 && node->dtype != DType::F64))
+    return std::nullopt;
   for (const size_t side : {0, 1}) {
     const NodePtr scale = without_widening(node->args[1 - side]);
     const NodePtr field = find_field(node->args[side]);
@@ -117,8 +128,11 @@ std::optional<FieldDecode> match_field_decode(Program& program, const NodePtr& n
     const NodePtr word = is_shifted ? field->args[0]->args[0] : field->args[0];
     const NodePtr shift = is_shifted ? field->args[0]->args[1] : make_index(DType::I64, {});
     const int64_t mask = field->args[1]->constant().value_or(Scalar{}).integer;
-    if (!word->affine_indices() || bits_of(word->dtype) != 32 || shift->kind != Node::Kind::Index || mask < 1 || mask > 255) continue;
-    if (is_signed_int(word->dtype) && program.space.range(shift->form).high + std::bit_width<uint64_t>(mask) > 32) continue;
+    if (!word->affine_indices() || bits_of(word->dtype) != 32 || shift->kind != Node::Kind::Index || mask < 1 ||
+        mask > 255)
+      continue;
+    if (is_signed_int(word->dtype) && program.space.range(shift->form).high + std::bit_width<uint64_t>(mask) > 32)
+      continue;
     if (const auto bias = bias_of(program.space, node->args[side], field, mask)) {
       return FieldDecode{word, scale, shift->form, static_cast<uint32_t>(mask), *bias};
     }

@@ -68,7 +68,8 @@ class Lowering {
         case Stmt::Kind::Store: lower_store(stmt, around); break;
         case Stmt::Kind::Allocate: lower_allocation(stmt, around); break;
         case Stmt::Kind::Assert:
-          if (lower(*stmt.exprs[0])->constant().value_or(Scalar{}).integer == 0) throw Unproven("an assertion may fail");
+          if (lower(*stmt.exprs[0])->constant().value_or(Scalar{}).integer == 0)
+            throw Unproven("an assertion may fail");
           break;
       }
     }
@@ -95,13 +96,16 @@ class Lowering {
       Stage inside = around;
       if (!add_bounds(*condition, truth, inside.bounds)) {
         const NodePtr own = truth ? condition : make_apply(program_.space, ScalarOp::BitNot, DType::Bool, {condition});
-        inside.condition = around.condition ? make_apply(program_.space, ScalarOp::Select, DType::Bool, {around.condition, own, make_index(DType::Bool, {})}) : own;
+        inside.condition = around.condition ? make_apply(program_.space, ScalarOp::Select, DType::Bool,
+                                                         {around.condition, own, make_index(DType::Bool, {})})
+                                            : own;
       }
       lower(truth ? stmt.body : stmt.otherwise, inside);
     }
     // A condition's loads are proven along with the stages under it.
     Bounds none;
-    if (program_.stages.size() == stages_before) for_each_load(*condition, none, [](const Node&, const Bounds&) { throw Unproven("a condition guards nothing"); });
+    if (program_.stages.size() == stages_before)
+      for_each_load(*condition, none, [](const Node&, const Bounds&) { throw Unproven("a condition guards nothing"); });
   }
 
   void lower_allocation(const Stmt& stmt, const Stage& around) {

@@ -16,8 +16,13 @@ constexpr int64_t kResultsWorthAContraction = 8;
 class StepBuilder {
  public:
   StepBuilder(Program& program, Stage stage, std::vector<ArrayPlan::Step>& steps)
-      : program_(program), space_(program.space), stage_(std::move(stage)), steps_(steps), target_(program.address(stage_.array, stage_.indices)) {
-    const auto ordered = std::ranges::stable_partition(stage_.digits, [&](int digit) { return target_.terms.contains(digit); });
+      : program_(program),
+        space_(program.space),
+        stage_(std::move(stage)),
+        steps_(steps),
+        target_(program.address(stage_.array, stage_.indices)) {
+    const auto ordered =
+        std::ranges::stable_partition(stage_.digits, [&](int digit) { return target_.terms.contains(digit); });
     ordered_dims_ = ordered.size();
     std::stable_sort(stage_.digits.begin(), ordered.begin(),
                      [&](int a, int b) { return std::abs(target_.coefficient(a)) > std::abs(target_.coefficient(b)); });
@@ -41,7 +46,10 @@ class StepBuilder {
 
   void build_sweep() {
     Formula formula(extents_);
-    Assignment assignment{.value = compile(formula, *stage_.value), .slot = stage_.array, .layout = layout_of(target_), .ordered_dims = ordered_dims_};
+    Assignment assignment{.value = compile(formula, *stage_.value),
+                          .slot = stage_.array,
+                          .layout = layout_of(target_),
+                          .ordered_dims = ordered_dims_};
     if (stage_.condition) assignment.condition = compile(formula, *stage_.condition);
     for (const Affine& bound : stage_.bounds) {
       if (space_.is_linear(bound)) {
@@ -49,9 +57,12 @@ class StepBuilder {
         continue;
       }
       const int holds = formula.apply(ScalarOp::LessEqual, DType::Bool, {number(formula, 0), compile(formula, bound)});
-      assignment.condition = assignment.condition < 0 ? holds : formula.apply(ScalarOp::BitAnd, DType::Bool, {assignment.condition, holds});
+      assignment.condition = assignment.condition < 0
+                                 ? holds
+                                 : formula.apply(ScalarOp::BitAnd, DType::Bool, {assignment.condition, holds});
     }
-    steps_.push_back({stage_.array, [sweep = Sweep(std::move(formula), std::move(assignment))](Slots slots) { sweep.run(slots); }});
+    steps_.push_back(
+        {stage_.array, [sweep = Sweep(std::move(formula), std::move(assignment))](Slots slots) { sweep.run(slots); }});
   }
 
   static int number(Formula& formula, int64_t value) { return formula.constant(DType::I64, Scalar::of_integer(value)); }
@@ -67,12 +78,16 @@ class StepBuilder {
       if (space_.is_digit(id)) continue;
       const Space::Atom& atom = space_[id];
       const ScalarOp op = atom.kind == Space::Atom::Kind::Quotient ? ScalarOp::FloorDiv : ScalarOp::FloorMod;
-      sum = add_multiple(formula, sum, formula.apply(op, DType::I64, {compile(formula, atom.dividend), number(formula, atom.number)}), coefficient);
+      sum = add_multiple(formula, sum,
+                         formula.apply(op, DType::I64, {compile(formula, atom.dividend), number(formula, atom.number)}),
+                         coefficient);
     }
     return sum;
   }
 
-  int compile(Formula& formula, const Affine& form) const { return add_divisions(formula, formula.index(DType::I64, layout_of(form)), form); }
+  int compile(Formula& formula, const Affine& form) const {
+    return add_divisions(formula, formula.index(DType::I64, layout_of(form)), form);
+  }
 
   int compile(Formula& formula, const Node& node) {
     if (const auto value = node.constant()) return formula.constant(node.dtype, *value);
@@ -94,7 +109,8 @@ class StepBuilder {
       if (load.args[axis]->kind == Node::Kind::Index) {
         fixed[axis] = load.args[axis]->form;
       } else {
-        offset = add_multiple(formula, offset, formula.checked(compile(formula, *load.args[axis]), shape[axis]), row_major_strides(shape)[axis]);
+        offset = add_multiple(formula, offset, formula.checked(compile(formula, *load.args[axis]), shape[axis]),
+                              row_major_strides(shape)[axis]);
       }
     }
     const Affine address = program_.address(load.array, fixed);
@@ -120,7 +136,9 @@ class StepBuilder {
     std::vector<int> digits = stage_.digits;
     std::erase_if(digits, [&](int digit) {
       bool found = false;
-      for_each_index(node, [&](const Affine& index) { space_.for_each_form(index, [&](const Affine& form) { found |= form.terms.contains(digit); }); });
+      for_each_index(node, [&](const Affine& index) {
+        space_.for_each_form(index, [&](const Affine& form) { found |= form.terms.contains(digit); });
+      });
       return !found;
     });
     return digits;
@@ -130,7 +148,8 @@ class StepBuilder {
   int64_t reuse_of(const Node& node) const {
     const std::vector<int> own = digits_in(node);
     int64_t reuse = 1;
-    for (size_t dim = 0; dim + ordered_dims_ < extents_.size(); ++dim) reuse *= std::ranges::count(own, stage_.digits[dim]) > 0 ? 1 : extents_[dim];
+    for (size_t dim = 0; dim + ordered_dims_ < extents_.size(); ++dim)
+      reuse *= std::ranges::count(own, stage_.digits[dim]) > 0 ? 1 : extents_[dim];
     return reuse;
   }
 
@@ -159,8 +178,12 @@ class StepBuilder {
 
   bool build_contraction() {
     const Node& sum = *stage_.value;
-    if (ordered_dims_ == 0 || !stage_.bounds.empty() || stage_.condition || stage_.can_fault() || !sum.is(ScalarOp::Add)) return false;
-    const auto is_total = [&](const NodePtr& node) { return node->kind == Node::Kind::Load && node->array == stage_.array; };
+    if (ordered_dims_ == 0 || !stage_.bounds.empty() || stage_.condition || stage_.can_fault() ||
+        !sum.is(ScalarOp::Add))
+      return false;
+    const auto is_total = [&](const NodePtr& node) {
+      return node->kind == Node::Kind::Load && node->array == stage_.array;
+    };
     if (!is_total(sum.args[0]) && !is_total(sum.args[1])) return false;
     const NodePtr product = without_widening(sum.args[is_total(sum.args[0]) ? 1 : 0]);
     const auto step = step_for(sum.dtype, product->dtype);
@@ -171,10 +194,13 @@ class StepBuilder {
       if (build_with_fields(*step, product->args[1 - side], without_widening(product->args[side]))) return true;
     }
     // Hoisting a factor that is used once would only spend memory.
-    if (std::ranges::any_of(product->args, [&](const NodePtr& factor) { return !as_operand(factor) && reuse_of(*factor) == 1; })) return false;
+    if (std::ranges::any_of(product->args,
+                            [&](const NodePtr& factor) { return !as_operand(factor) && reuse_of(*factor) == 1; }))
+      return false;
     const Operand left = hoisted(product->args[0]);
     const Operand right = hoisted(product->args[1]);
-    const bool is_exact = *step == Step::Separate && program_.arrays[left.array].stored == DType::F16 && program_.arrays[right.array].stored == DType::F16;
+    const bool is_exact = *step == Step::Separate && program_.arrays[left.array].stored == DType::F16 &&
+                          program_.arrays[right.array].stored == DType::F16;
     const ProductAxes axes(extents_, ordered_dims_, {left.layout}, {right.layout});
     add_contraction(is_exact ? step_for_exact_products() : *step, axes, left,
                     [=](Slots slots) { return axes.right(slots[right.array], right.layout); });
@@ -190,14 +216,16 @@ class StepBuilder {
     const Operand left = hoisted(other);
     const Layout shifts = layout_of(decode->shift);
     const ProductAxes axes(extents_, ordered_dims_, {left.layout, shifts}, {words->layout, scales->layout, shifts});
-    add_contraction(step, axes, left, [=, words = *words, scales = *scales, mask = decode->mask, bias = decode->bias, dtype = factor->dtype](Slots slots) {
-      return BitFields{.words = axes.right(slots[words.array], words.layout),
-                       .scales = axes.right(slots[scales.array], scales.layout),
-                       .shifts = axes.right(nullptr, shifts),
-                       .mask = mask,
-                       .bias = bias,
-                       .round_to_half = dtype == DType::F16};
-    });
+    add_contraction(step, axes, left,
+                    [=, words = *words, scales = *scales, mask = decode->mask, bias = decode->bias,
+                     dtype = factor->dtype](Slots slots) {
+                      return BitFields{.words = axes.right(slots[words.array], words.layout),
+                                       .scales = axes.right(slots[scales.array], scales.layout),
+                                       .shifts = axes.right(nullptr, shifts),
+                                       .mask = mask,
+                                       .bias = bias,
+                                       .round_to_half = dtype == DType::F16};
+                    });
     return true;
   }
 

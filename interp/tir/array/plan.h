@@ -1,5 +1,5 @@
-// The array tier: runs each store of a kernel over its whole iteration space at once, on the engines that graph ops use.
-// It decides from the kernel's structure and sizes alone, and gives the plain tier's bits or steps aside.
+// The array tier: runs each store of a kernel over its whole iteration space at once, on the engines that graph ops
+// use. It decides from the kernel's structure and sizes alone, and gives the plain tier's bits or steps aside.
 #pragma once
 
 #include <functional>

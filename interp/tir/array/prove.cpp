@@ -1,7 +1,8 @@
 // The proof that a kernel's stages may run one after another.
 //
-// Two stages that share loops run interleaved. Running the earlier one to its end first is the same if, for each element
-// that both touch, all stores of the earlier one come before the later one's access, or at least give the same value.
+// Two stages that share loops run interleaved. Running the earlier one to its end first is the same if, for each
+// element that both touch, all stores of the earlier one come before the later one's access, or at least give the same
+// value.
 #include <algorithm>
 
 #include "interp/tir/array/passes.h"
@@ -22,7 +23,8 @@ class Prover {
       prove_in_range(simplified_[i]);
       if (!is_injective(space_, simplified_[i].indices)) throw Unproven("a store may hit one element from two places");
       for (const size_t earlier : writers(stages_[i].array, 0, i)) {
-        if (!comes_first(earlier, i, stages_[i].indices, stages_[i].bounds)) throw Unproven("two stores may be interleaved");
+        if (!comes_first(earlier, i, stages_[i].indices, stages_[i].bounds))
+          throw Unproven("two stores may be interleaved");
       }
       stages_[i].for_each_load([&](const Node& load, const Bounds& facts) { prove_load(i, load, facts); });
     }
@@ -46,13 +48,17 @@ class Prover {
     return !stages_[a].loops.empty() && !stages_[b].loops.empty() && stages_[a].loops[0] == stages_[b].loops[0];
   }
 
-  bool is_shared(int digit, size_t other) const { return std::ranges::count(stages_[other].loops, space_[digit].loop) > 0; }
+  bool is_shared(int digit, size_t other) const {
+    return std::ranges::count(stages_[other].loops, space_[digit].loop) > 0;
+  }
 
   void prove_in_range(const Stage& stage) const {
     const auto prove_axis = [&](int array, size_t axis, const Affine& index, const Bounds& facts) {
-      if (!space_.proves_within(index, program_.arrays[array].type.shape[axis], facts)) throw Unproven("an index may be out of range");
+      if (!space_.proves_within(index, program_.arrays[array].type.shape[axis], facts))
+        throw Unproven("an index may be out of range");
     };
-    for (size_t axis = 0; axis < stage.indices.size(); ++axis) prove_axis(stage.array, axis, stage.indices[axis], stage.bounds);
+    for (size_t axis = 0; axis < stage.indices.size(); ++axis)
+      prove_axis(stage.array, axis, stage.indices[axis], stage.bounds);
     stage.for_each_load([&](const Node& load, const Bounds& facts) {
       for (size_t axis = 0; axis < load.args.size(); ++axis) {
         if (load.args[axis]->kind == Node::Kind::Index) prove_axis(load.array, axis, load.args[axis]->form, facts);
@@ -62,7 +68,8 @@ class Prover {
 
   void prove_load(size_t reader, const Node& load, const Bounds& facts) {
     const auto indices = load.affine_indices();
-    if (load.array == stages_[reader].array && indices != stages_[reader].indices) throw Unproven("a store reads other elements of its buffer");
+    if (load.array == stages_[reader].array && indices != stages_[reader].indices)
+      throw Unproven("a store reads other elements of its buffer");
     for (const size_t later : writers(load.array, reader + 1, stages_.size())) {
       if (share_loops(reader, later)) throw Unproven("a load may see a store that comes later in the text");
     }
@@ -74,18 +81,21 @@ class Prover {
       if (!share_loops(writer, reader)) finished.push_back(writer);
       const bool supplies = indices && covers(writer, reader, *indices, facts, true);
       is_written |= supplies;
-      const bool is_stable = supplies && earlier.size() == 1 && load.array != stages_[reader].array && only_repeats(writer);
+      const bool is_stable =
+          supplies && earlier.size() == 1 && load.array != stages_[reader].array && only_repeats(writer);
       if (share_loops(writer, reader) && !is_stable && !(indices && comes_first(writer, reader, *indices, facts))) {
         throw Unproven("a load may come between the stores to its element");
       }
     }
-    if (!is_written && !is_filled(load.array, finished)) throw Unproven("a load may find an element that nothing wrote");
+    if (!is_written && !is_filled(load.array, finished))
+      throw Unproven("a load may find an element that nothing wrote");
   }
 
   // Whether every store of the stage to an element gives it the same value.
   bool only_repeats(size_t writer) const {
     const Stage& stage = simplified_[writer];
-    return !stage.reads(stage.array) && std::ranges::all_of(stage.digits, [&](int digit) { return stage.moves_with(space_, digit); });
+    return !stage.reads(stage.array) &&
+           std::ranges::all_of(stage.digits, [&](int digit) { return stage.moves_with(space_, digit); });
   }
 
   // Whether all stores of `writer` to an element that `other` touches are done by then.
@@ -94,9 +104,11 @@ class Prover {
     // The element must tell which turn of the shared loops stores it, and that must be the other's turn.
     const Indices stored = comparable(writer, stages_[writer].indices);
     const auto tells_turn = [&](int digit) {
-      return !is_shared(digit, other) || std::ranges::any_of(stored, [&](const Affine& index) { return index.terms.contains(digit); });
+      return !is_shared(digit, other) ||
+             std::ranges::any_of(stored, [&](const Affine& index) { return index.terms.contains(digit); });
     };
-    return is_injective(space_, stored) && std::ranges::all_of(stages_[writer].digits, tells_turn) && covers(writer, other, indices, facts, false);
+    return is_injective(space_, stored) && std::ranges::all_of(stages_[writer].digits, tells_turn) &&
+           covers(writer, other, indices, facts, false);
   }
 
   bool are_apart(const Indices& a, const Indices& b) const {
@@ -107,7 +119,8 @@ class Prover {
 
   // `indices` into the writer's array: as they are, or as one address if a division is left in the writer's own.
   Indices comparable(size_t writer, const Indices& indices) {
-    if (std::ranges::all_of(stages_[writer].indices, [&](const Affine& index) { return space_.is_linear(index); })) return indices;
+    if (std::ranges::all_of(stages_[writer].indices, [&](const Affine& index) { return space_.is_linear(index); }))
+      return indices;
     return {program_.address(stages_[writer].array, indices)};
   }
 
@@ -143,7 +156,9 @@ class Prover {
     }
     return std::ranges::all_of(required, [&](Affine bound) {
       // The writer's remaining digits are free to choose: take 0.
-      std::erase_if(bound.terms, [&](const auto& term) { return std::ranges::count(stage.digits, term.first) > 0 && !is_shared(term.first, other); });
+      std::erase_if(bound.terms, [&](const auto& term) {
+        return std::ranges::count(stage.digits, term.first) > 0 && !is_shared(term.first, other);
+      });
       return space_.proves(space_.substitute(bound, pinned), facts);
     });
   }
@@ -184,7 +199,8 @@ class Prover {
       int64_t elements = 1;
       for (const int digit : stage.digits) elements *= stage.moves_with(space_, digit) ? space_.extent(digit) : 1;
       if (elements == total) return true;
-      if (!std::ranges::all_of(counted, [&](const Stage* before) { return are_apart(before->indices, stage.indices); })) continue;
+      if (!std::ranges::all_of(counted, [&](const Stage* before) { return are_apart(before->indices, stage.indices); }))
+        continue;
       counted.push_back(&stage);
       unwritten -= elements;
     }

@@ -53,7 +53,8 @@ bool trim_a_digit(Program& program, Stage& stage) {
       if (!program.space.is_digit(digit)) continue;
       const int64_t slack = program.space.range(bound - Affine::of(digit) * coefficient).high;
       const int64_t last = program.space.extent(digit) - 1;
-      const Interval kept = coefficient < 0 ? Interval{0, floor_div(slack, -coefficient)} : Interval{-floor_div(slack, coefficient), last};
+      const Interval kept = coefficient < 0 ? Interval{0, floor_div(slack, -coefficient)}
+                                            : Interval{-floor_div(slack, coefficient), last};
       if (kept.low <= 0 && kept.high >= last) continue;
       restrict_digit(program, stage, digit, kept);
       return true;
@@ -84,7 +85,9 @@ bool split_a_digit(Program& program, Stage& stage, bool in_all) {
         if (digit >= 0 || !space.is_digit(candidate) || coefficient < 0 || division.number % coefficient != 0) continue;
         const int64_t period = division.number / coefficient;
         // An inexact split adds a bound, which is worth it only for the leading digit of a dividend.
-        const bool leads = std::ranges::all_of(division.dividend.terms, [&, own = coefficient](const auto& other) { return std::abs(other.second) <= own; });
+        const bool leads = std::ranges::all_of(division.dividend.terms, [&, own = coefficient](const auto& other) {
+          return std::abs(other.second) <= own;
+        });
         if (period < space.extent(candidate) && (space.extent(candidate) % period == 0 || (!in_all && leads))) {
           digit = candidate;
           radix = period;
@@ -100,7 +103,8 @@ bool split_a_digit(Program& program, Stage& stage, bool in_all) {
   const Affine whole = Affine::of(high) * radix + Affine::of(low);
   if (extent % radix != 0) stage.bounds.push_back(Affine{extent - 1} - whole);
   stage.replace_digit(space, digit, whole, {high, low});
-  for (size_t i = 0; in_all && i < program.stages.size(); ++i) program.stages[i].replace_digit(space, digit, whole, {high, low});
+  for (size_t i = 0; in_all && i < program.stages.size(); ++i)
+    program.stages[i].replace_digit(space, digit, whole, {high, low});
   return true;
 }
 

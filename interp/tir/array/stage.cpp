@@ -90,11 +90,14 @@ std::optional<std::vector<Affine>> Node::affine_indices() const {
 
 NodePtr make_constant(DType dtype, Scalar value) {
   const int64_t least = dtype == DType::U64 ? 0 : -kLargestIndexConstant;
-  if (!is_float(dtype) && value.integer >= least && value.integer <= kLargestIndexConstant) return make_index(dtype, {value.integer});
+  if (!is_float(dtype) && value.integer >= least && value.integer <= kLargestIndexConstant)
+    return make_index(dtype, {value.integer});
   return finish({.dtype = dtype, .value = value});
 }
 
-NodePtr make_index(DType dtype, Affine form) { return finish({.kind = Node::Kind::Index, .dtype = dtype, .form = std::move(form)}); }
+NodePtr make_index(DType dtype, Affine form) {
+  return finish({.kind = Node::Kind::Index, .dtype = dtype, .form = std::move(form)});
+}
 
 NodePtr make_load(DType dtype, int array, std::vector<NodePtr> indices) {
   return finish({.kind = Node::Kind::Load, .dtype = dtype, .array = array, .args = std::move(indices)});
@@ -111,10 +114,12 @@ NodePtr make_apply(Space& space, ScalarOp op, DType dtype, std::vector<NodePtr> 
   if (op != ScalarOp::Select && safe) {
     if (first && second) return make_constant(dtype, apply(op, a.dtype, dtype, *first, *second));
     if (is_index(args.front()) && is_index(args.back())) {
-      if (const auto truth = is_comparison(op) ? decided(op, space.range(a.form - b.form)) : std::nullopt) return make_index(dtype, {*truth});
+      if (const auto truth = is_comparison(op) ? decided(op, space.range(a.form - b.form)) : std::nullopt)
+        return make_index(dtype, {*truth});
       if (auto form = is_int(dtype) ? affine_result(space, op, a.form, b.form) : std::nullopt) {
         const Interval span = space.range(*form);
-        const bool wraps = wrap_to(dtype, span.low) != span.low || wrap_to(dtype, span.high) != span.high || (dtype == DType::U64 && span.low < 0);
+        const bool wraps = wrap_to(dtype, span.low) != span.low || wrap_to(dtype, span.high) != span.high ||
+                           (dtype == DType::U64 && span.low < 0);
         if (!wraps) return make_index(dtype, std::move(*form));
       }
     }
@@ -187,7 +192,8 @@ void for_each_index(const Node& node, const std::function<void(const Affine&)>& 
 
 bool Stage::moves_with(const Space& space, int digit) const {
   bool moves = false;
-  for (const Affine& index : indices) space.for_each_form(index, [&](const Affine& form) { moves |= form.terms.contains(digit); });
+  for (const Affine& index : indices)
+    space.for_each_form(index, [&](const Affine& form) { moves |= form.terms.contains(digit); });
   return moves;
 }
 
