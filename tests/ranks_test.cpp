@@ -156,7 +156,7 @@ TEST_SUITE("mpi" * doctest::skip()) {
           "    y = R.ccl.allreduce(x)\n    return R.matmul(w, y)\n");
       scratch.write("rank.sh",
                     "if [ $OMPI_COMM_WORLD_RANK = $VICTIM ]; then\n"
-                    "  (until ls results/.assay-*/tensors/rank1/y.npy; do sleep 0.05; done; kill -9 $$) >/dev/null "
+                    "  (until ls results/.assay-*/tensors/rank0/y.npy; do sleep 0.05; done; kill -9 $$) >/dev/null "
                     "2>&1 &\nfi\nexec \"$@\"\n");
       const int status =
           scratch

@@ -1,4 +1,4 @@
-# The kernels and packed functions of MLC-LLM's two-device Llama-2-70B decode (September 2023), whose dump has no bodies.
+# The kernels and packed functions that the dump of MLC-LLM's two-device Llama-2-70B decode (September 2023) lacks.
 #
 #   assay run DUMP --link kernels.py --ranks 2 --seed 1 --dim n=16 -o golden
 #
