@@ -11,6 +11,10 @@ struct Request {
   RunOptions run;
   fs::path output;
   std::string format = "npy";
+  std::vector<fs::path> against;   // check: other dumps of the same model
+  fs::path mapping;                // check, diff: a JSON object from the model's names to the other side's
+  std::vector<std::string> names;  // cut: the variables that the part ends with
+  std::vector<std::string> from;   // cut: the variables that it starts from
   bool json = false;
   bool verbose = false;
 };
@@ -19,5 +23,7 @@ int run(const Request& request);
 int info(const Request& request);
 int stubs(const Request& request);
 int synth(const Request& request);
+int check(const Request& request);
+int cut(const Request& request);
 
 }  // namespace assay::cli

@@ -55,6 +55,12 @@ void add_input_options(CLI::App& command, RunOptions& options) {
                  "The synthetic tensors that differ by rank: a glob, 'params[4..9]' or none");
 }
 
+void add_thread_option(CLI::App& command) {
+  command
+      .add_option_function<int>("--threads", set_thread_count, "How many threads to use; results do not depend on it")
+      ->check(CLI::Range(1, kMostThreads).description(""));
+}
+
 void add_execution_options(CLI::App& command, RunOptions& options) {
   command
       .add_option_function<std::string>(
@@ -62,9 +68,7 @@ void add_execution_options(CLI::App& command, RunOptions& options) {
           [&](const std::string& name) { options.precision = name == "f64" ? Precision::F64 : Precision::Declared; },
           "Round as the dump declares, or compute in float64")
       ->check(CLI::IsMember({"declared", "f64"}));
-  command
-      .add_option_function<int>("--threads", set_thread_count, "How many threads to use; results do not depend on it")
-      ->check(CLI::Range(1, kMostThreads).description(""));
+  add_thread_option(command);
   command.add_flag_callback(
       "--plain", [&] { options.tiers = tir::Tiers::PlainOnly; },
       "Run kernels one statement at a time: slower, with the same bits");
@@ -110,6 +114,27 @@ int dispatch(int argc, char** argv) {
   synth_command
       .add_option("--format", request.format, "For all but Core ML weights, which go in weight.bin; npy by default")
       ->check(CLI::IsMember(export_formats()));
+
+  CLI::App& check_command = add_command("check", "Find overflow, lost precision and races, with no device",
+                                        "assay check model.mil --seed 1", check);
+  add_input_options(check_command, request.run);
+  add_thread_option(check_command);
+  add_repeatable(check_command, "--against", request.against, "MODEL",
+                 "Compare with another dump instead; repeat it for one dump per pass");
+  add_path(check_command, "--map", request.mapping, "FILE",
+           "A JSON object from the model's parameter names to the other's");
+  check_command.add_flag("--json", request.json, "Print JSON");
+
+  CLI::App& cut_command = add_command("cut", "Write one op, kernel or span as a program of its own",
+                                      "assay cut model.mil --at softmax_3 --seed 1 -o report", cut);
+  add_input_options(cut_command, request.run);
+  add_thread_option(cut_command);
+  add_repeatable(cut_command, "--at", request.names, "NAME", "A variable that the part ends with");
+  cut_command.get_option("--at")->required();
+  add_repeatable(cut_command, "--from", request.from, "NAME",
+                 "A variable that it starts from; by default the last op's own operands");
+  add_path(cut_command, "-o,--output", request.output, "DIR", "A new folder to write")->required();
+  cut_command.add_flag("-v,--verbose", request.verbose, "Print the summary even when not at a terminal");
 
   try {
     app.parse(argc, argv);

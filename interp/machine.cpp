@@ -206,6 +206,17 @@ void Machine::finish_op(Call call) {
     result = as_declared(node);
   }
   if (node.destination) frame().symbols.require(*node.destination, result, "the result of " + node.callee);
+  if (!context_.is_check && observer_.follows_applications()) {
+    Application application{&frame().function, &node, nullptr, call.values(), result};
+    if ((node.op->traits & Op::kStateful) == 0) {
+      application.repeat = [&node, context = context_, destination = call.destination()](std::vector<Value> operands,
+                                                                                         Precision precision) {
+        return node.op->run(
+            Call(node, std::move(operands), {precision, false, context.rank, context.ranks}, destination));
+      };
+    }
+    observer_.applied(application);
+  }
   call.values().clear();
   complete(std::move(result));
 }
@@ -247,7 +258,7 @@ Value Machine::call_kernel(const Node& node, const Kernel& kernel, std::vector<V
   }
 
   std::vector<tir::KernelArgument> arguments;
-  for (Value& value : values) arguments.push_back({std::move(value)});
+  arguments.resize(values.size());
   const bool is_tuple = node.destination->kind == Type::Kind::Tuple;
   const std::vector<Type> types = is_tuple ? node.destination->elements : std::vector{*node.destination};
   std::vector<size_t> places;
@@ -262,10 +273,21 @@ Value Machine::call_kernel(const Node& node, const Kernel& kernel, std::vector<V
   if (!trailing.get<ShapeValue>()) throw bad_input("tir_vars must be a shape, not {}", describe(trailing));
   for (const int64_t size : trailing.get<ShapeValue>()->sizes) arguments.push_back({size});
 
-  const std::vector<Tensor> by_argument = runtime_.kernels.call(kernel, arguments, context_);
-  Value::Tuple results;
-  for (const size_t place : places) results.emplace_back(by_argument[place]);
-  return is_tuple ? Value(std::move(results)) : results[0];
+  const auto launch = [&kernels = runtime_.kernels, &kernel, arguments, places, is_tuple, context = context_](
+                          std::vector<Value> operands, Precision precision) {
+    std::vector<tir::KernelArgument> filled = arguments;
+    for (size_t i = 0; i < operands.size(); ++i) filled[i].value = std::move(operands[i]);
+    const std::vector<Tensor> by_argument =
+        kernels.call(kernel, filled, {precision, context.is_check, context.rank, context.ranks});
+    Value::Tuple results;
+    for (const size_t place : places) results.emplace_back(by_argument[place]);
+    return is_tuple ? Value(std::move(results)) : results[0];
+  };
+  Value result = launch(values, context_.precision);
+  if (!context_.is_check && observer_.follows_applications()) {
+    observer_.applied({&frame().function, &node, &kernel, std::move(values), result, launch});
+  }
+  return result;
 }
 
 void Machine::enter_function(const Function& function, std::vector<Value> arguments, const Dims& dims,

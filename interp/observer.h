@@ -1,6 +1,8 @@
 // How a run is watched: for dumps, progress and comparison.
 #pragma once
 
+#include <functional>
+
 #include "ir/graph.h"
 
 namespace assay {
@@ -18,6 +20,17 @@ struct Site {
   const std::string& name() const { return function->variables[variable].name; }
 };
 
+// One use of an op or a kernel.
+struct Application {
+  const Function* function = nullptr;
+  const Node* node = nullptr;
+  const Kernel* kernel = nullptr;  // if it calls one
+  std::vector<Value> operands;
+  Value result;
+  // Does the same to other operands of the same types. The result may be deferred. Null for an op that changes state.
+  std::function<Value(std::vector<Value> operands, Precision precision)> repeat;
+};
+
 class Observer {
  public:
   virtual ~Observer() = default;
@@ -27,6 +40,9 @@ class Observer {
   virtual void ranks_met() {}
   // A value that nobody wants may never exist: it is fused into its reader.
   virtual bool wants(const Site& /*site*/) { return false; }
+  // If this is true, `applied` is called before the results of each op and kernel are bound.
+  virtual bool follows_applications() const { return false; }
+  virtual void applied(const Application& /*application*/) {}
   // The observer may put another value in its place.
   virtual void observe(const Site& /*site*/, Value& /*value*/) {}
 };
