@@ -59,7 +59,7 @@ $(BUILD)/assay-tests: $(call objects,tests) $(LIBRARY)
 
 # Code that is not hot compiles in half the time at a lower level.
 $(BUILD)/cli/%.o $(BUILD)/tests/%.o: CXXFLAGS += -O0
-$(BUILD)/io/json.o $(BUILD)/golden/manifest.o $(BUILD)/golden/info.o $(BUILD)/golden/plan.o: CXXFLAGS += -O1
+$(BUILD)/io/json.o $(BUILD)/golden/manifest.o $(BUILD)/golden/info.o $(BUILD)/golden/plan.o $(BUILD)/golden/diff/report.o: CXXFLAGS += -O1
 
 $(BUILD)/%.o: %.cpp | dependencies
 	@mkdir -p $(@D)
@@ -85,7 +85,7 @@ lint: mpi-dependencies
 
 ACCEPTANCE ?= ../shared/acceptance
 bench: $(BUILD)/assay
-	$$(scripts/python.sh bench numpy torch onnx onnxruntime) bench/compare.py $(ACCEPTANCE) --assay $<
+	$$(scripts/python.sh bench numpy torch onnx onnxruntime) bench/speed.py $(ACCEPTANCE) --assay $<
 
 clean:
 	rm -rf $(BUILD)

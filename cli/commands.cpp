@@ -48,7 +48,7 @@ int run(const Request& request) {
   Recording recording;
   {
     ProgressLine line;
-    recording = record(session, request.output, [&](const std::string& step, double fraction) {
+    recording = record(session, request.output, request.hashes_only, [&](const std::string& step, double fraction) {
       if (speaks) line.show(step, fraction);
     });
   }

@@ -1,6 +1,7 @@
 // The commands, apart from the parsing of their options. Each returns the exit status.
 #pragma once
 
+#include "golden/diff/diff.h"
 #include "golden/options.h"
 
 namespace assay::cli {
@@ -15,7 +16,10 @@ struct Request {
   fs::path mapping;                // check, diff: a JSON object from the model's names to the other side's
   std::vector<std::string> names;  // cut: the variables that the part ends with
   std::vector<std::string> from;   // cut: the variables that it starts from
+  diff::Options diff;
+  bool hashes_only = false;
   bool json = false;
+  bool junit = false;
   bool verbose = false;
 };
 
@@ -23,6 +27,8 @@ int run(const Request& request);
 int info(const Request& request);
 int stubs(const Request& request);
 int synth(const Request& request);
+int compare(const Request& request);
+int verify(const Request& request);
 int check(const Request& request);
 int cut(const Request& request);
 

@@ -94,6 +94,8 @@ int dispatch(int argc, char** argv) {
   add_repeatable(run_command, "--dump", request.run.dumps, "GLOB",
                  "Also write the intermediate tensors whose names match");
   run_command.add_flag("--dump-taps", request.run.dump_taps, "Also write the results of tvm.save_and_copy_tensor");
+  run_command.add_flag("--hashes-only", request.hashes_only,
+                       "Write only the manifest, which is small enough to commit");
   run_command.add_flag("-v,--verbose", request.verbose, "Print the summary even when not at a terminal");
 
   CLI::App& info_command =
@@ -114,6 +116,36 @@ int dispatch(int argc, char** argv) {
   synth_command
       .add_option("--format", request.format, "For all but Core ML weights, which go in weight.bin; npy by default")
       ->check(CLI::IsMember(export_formats()));
+
+  CLI::App& diff_command = add_command("diff", "Find the op at which another implementation goes wrong",
+                                       "assay diff golden device_dump", compare);
+  add_path(diff_command, "GOLDEN", request.diff.golden, "", "A folder that `assay run` wrote")->required();
+  add_path(diff_command, "OTHER", request.diff.other, "", "The other side's tensors: a folder or an archive")
+      ->required();
+  add_path(diff_command, "--map", request.mapping, "FILE", "A JSON object from the model's names to the other side's");
+  CLI::Option* profile =
+      diff_command.add_option("--profile", request.diff.profile, "Admit the Neural Engine's table-based activations")
+          ->check(CLI::IsMember({"ane"}));
+  CLI::Option* exact =
+      diff_command.add_flag("--exact", request.diff.exact, "Compare the two runs bit for bit, with no replay")
+          ->excludes(profile);
+  const auto add_tolerance = [&](const char* name, std::optional<double>& tolerance, const char* help) {
+    diff_command.add_option_function<double>(
+                    name, [&tolerance](double value) { tolerance = value; }, help)
+        ->check(CLI::NonNegativeNumber.description(""))
+        ->excludes(exact, profile);
+  };
+  add_tolerance("--rtol", request.diff.rtol, "Compare the two runs with this relative tolerance, with no replay");
+  add_tolerance("--atol", request.diff.atol, "Likewise, with an absolute one");
+  diff_command.add_flag("--junit", request.junit, "Print JUnit XML")
+      ->excludes(diff_command.add_flag("--json", request.json, "Print JSON"));
+  add_thread_option(diff_command);
+
+  CLI::App& verify_command =
+      add_command("verify", "Run a golden folder again, and say what has changed", "assay verify golden", verify);
+  add_path(verify_command, "GOLDEN", request.diff.golden, "", "A folder that `assay run` wrote")->required();
+  verify_command.add_flag("--json", request.json, "Print JSON");
+  add_thread_option(verify_command);
 
   CLI::App& check_command = add_command("check", "Find overflow, lost precision and races, with no device",
                                         "assay check model.mil --seed 1", check);

@@ -1,10 +1,14 @@
 #include "golden/canonical.h"
 
 #include <xxhash.h>
+#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
+#include <xxh_x86dispatch.h>  // the same hashes, with the widest vectors
+#endif
 
 #include <cstring>
 
 #include "ir/error.h"
+#include "ops/engine/parallel.h"
 #include "ops/engine/term.h"
 #include "ops/numeric/rounding.h"
 
@@ -36,6 +40,8 @@ bool has_nan(DType dtype, const std::byte* bytes, int64_t count) {
     default: return any_above<int64_t>(bytes, count, largest);
   }
 }
+
+std::string hexadecimal(const XXH128_hash_t& hash) { return fmt::format("{:016x}{:016x}", hash.high64, hash.low64); }
 
 }  // namespace
 
@@ -69,8 +75,22 @@ std::string hash_elements(const Tensor& tensor, FileWriter* file) {
     XXH3_128bits_update(state.get(), bytes, size);
     if (file) file->append(bytes, size);
   });
-  const XXH128_hash_t hash = XXH3_128bits_digest(state.get());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+  return hexadecimal(XXH3_128bits_digest(state.get()));
+}
+
+const std::string& FileHashes::of(const MappedFile& file) {
+  constexpr int64_t kPiece = 4 << 20;
+  constexpr size_t kDigits = 32;
+  std::string& hash = known_[fs::canonical(file.path)];
+  if (!hash.empty()) return hash;
+  std::string digests(ceil_div(file.size, kPiece) * kDigits, ' ');
+  parallel_for(ceil_div(file.size, kPiece), static_cast<double>(file.size), [&](int64_t first, int64_t last) {
+    for (int64_t piece = first; piece < last; ++piece) {
+      const std::string_view bytes = file.text().substr(piece * kPiece, kPiece);
+      hexadecimal(XXH3_128bits(bytes.data(), bytes.size())).copy(&digests[piece * kDigits], kDigits);
+    }
+  });
+  return hash = hexadecimal(XXH3_128bits(digests.data(), digests.size()));
 }
 
 }  // namespace assay

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 
 #include "io/file.h"
@@ -15,5 +16,15 @@ void for_each_chunk(const Tensor& prepared_tensor, const std::function<void(cons
 
 // The XXH3-128 hash of the canonical bytes, in hexadecimal. If `file` is given, they are appended to it too.
 std::string hash_elements(const Tensor& prepared_tensor, FileWriter* file = nullptr);
+
+// Hashes whole files, each only once however many links lead to it. Pieces of 4 MiB are hashed with XXH3-128, on all
+// threads, and then the hexadecimal digests are.
+class FileHashes {
+ public:
+  const std::string& of(const MappedFile& file);
+
+ private:
+  std::map<fs::path, std::string> known_;
+};
 
 }  // namespace assay

@@ -1,6 +1,8 @@
 #include "golden/manifest.h"
 
+#include "golden/canonical.h"
 #include "io/json.h"
+#include "io/npy.h"
 #include "ir/error.h"
 
 namespace assay {
@@ -39,7 +41,91 @@ Json to_json(const std::vector<Item>& items) {
   return list;
 }
 
+DType dtype_in(const Json& name) {
+  const auto dtype = parse_dtype(name.get<std::string>());
+  if (!dtype) throw bad_input("the manifest names the unknown type {}", name.dump());
+  return *dtype;
+}
+
+std::vector<TensorEntry> read_entries(const Json& list) {
+  std::vector<TensorEntry> entries;
+  for (const Json& json : list) {
+    const std::optional<int> rank = json.contains("rank") ? std::optional(json["rank"].get<int>()) : std::nullopt;
+    entries.push_back({.key = {json.at("name"), json.value("step", ""), rank, json.value("path", ""),
+                               json.value("iteration", Shape())},
+                       .type = {dtype_in(json.at("dtype")), json.at("shape").get<Shape>()},
+                       .declared = dtype_in(json.value("declared_dtype", json.at("dtype"))),
+                       .file = json.value("file", ""),
+                       .hash = json.at("hash")});
+  }
+  return entries;
+}
+
+Supply::Synthesized read_synthesized(const Json& json) {
+  const auto* distribution = std::ranges::find(kDistributions, json.at("distribution").get<std::string>());
+  if (distribution == kDistributions.end())
+    throw bad_input("the manifest names the unknown distribution {}", json["distribution"].dump());
+  return {json.at("name"),
+          {dtype_in(json.at("dtype")), json.at("shape").get<Shape>()},
+          {json.at("seed"), json.at("stream"), static_cast<Recipe::Distribution>(distribution - kDistributions.begin()),
+           json.at("centre"), json.at("spread")}};
+}
+
 }  // namespace
+
+std::string to_string(const TensorKey& key) {
+  return fmt::format("{}{}{}{}{}", key.step.empty() ? "" : key.step + ": ",
+                     key.rank ? fmt::format("rank{}/", *key.rank) : "", key.path.empty() ? "" : key.path + "/",
+                     key.name, key.iterations.empty() ? "" : to_string(key.iterations));
+}
+
+Manifest read_manifest(const fs::path& folder) {
+  const fs::path path = folder / kManifestName;
+  if (!fs::exists(path)) throw bad_input("{} is not a golden folder: it has no {}", folder.string(), kManifestName);
+  const Json json = read_json(path);
+  const fs::path home = fs::canonical(folder);
+  const auto reached = [&](const Json& relative) {
+    return relative.is_null()
+               ? fs::path()
+               : (home / relative.get<std::string>()).lexically_normal().lexically_proximate(fs::current_path());
+  };
+  Manifest manifest;
+  reading_json(path, [&] {
+    if (json.at("format_version") != kFormatVersion) {
+      throw bad_input("{} has format version {}, and this assay reads version {}", path.string(),
+                      json["format_version"].dump(), kFormatVersion);
+    }
+    const Json& given = json.at("options");
+    RunOptions& options = manifest.options;
+    options.model = reached(json.at("model"));
+    for (const Json& link : json.at("links")) options.links.push_back(reached(link));
+    options.weights = reached(json.at("weights"));
+    options.inputs = reached(json.at("inputs"));
+    options.plan = reached(json.at("plan"));
+    given.at("func").get_to(options.function);
+    given.at("dim").get_to(options.dims);
+    given.at("shape").get_to(options.shapes);
+    if (!given.at("seed").is_null()) options.seed = given["seed"].get<int64_t>();
+    options.ranks = std::max(given.at("ranks").get<int>(), 1);
+    given.at("per_rank").get_to(options.per_rank);
+    options.precision = given.at("precision") == "f64" ? Precision::F64 : Precision::Declared;
+    given.at("dump").get_to(options.dumps);
+    given.at("dump_taps").get_to(options.dump_taps);
+    for (const auto& source : json.at("sources").items()) manifest.sources[reached(source.key())] = source.value();
+    for (const Json& tensor : json.at("synthetic")) manifest.synthesized.push_back(read_synthesized(tensor));
+    manifest.outputs = read_entries(json.at("outputs"));
+    manifest.tensors = read_entries(json.at("tensors"));
+  });
+  return manifest;
+}
+
+Tensor read_entry(const fs::path& folder, const TensorEntry& entry) {
+  Tensor tensor = read_npy(map_file(folder / entry.file));
+  if (tensor.type() != entry.type || hash_elements(prepared(tensor, tensor.dtype())) != entry.hash) {
+    throw bad_input("{} is damaged: it is not the tensor that the manifest describes", (folder / entry.file).string());
+  }
+  return tensor;
+}
 
 void write_manifest(const Manifest& manifest, const fs::path& folder, const fs::path& home) {
   const RunOptions& options = manifest.options;
@@ -54,6 +140,8 @@ void write_manifest(const Manifest& manifest, const fs::path& folder, const fs::
   };
   Json links = Json::array();
   for (const fs::path& link : options.links) links.push_back(relative(link));
+  Json sources = Json::object();
+  for (const auto& [path, hash] : manifest.sources) sources[relative(path).get<std::string>()] = hash;
   const Json json = {
       {"format_version", kFormatVersion},
       {"model", relative(options.model)},
@@ -71,6 +159,7 @@ void write_manifest(const Manifest& manifest, const fs::path& folder, const fs::
         {"precision", options.precision == Precision::F64 ? "f64" : "declared"},
         {"dump", options.dumps},
         {"dump_taps", options.dump_taps}}},
+      {"sources", sources},
       {"outputs", to_json(manifest.outputs)},
       {"tensors", to_json(manifest.tensors)},
       {"synthetic", to_json(manifest.synthesized)},

@@ -18,6 +18,9 @@ struct TensorKey {
   auto operator<=>(const TensorKey&) const = default;
 };
 
+// "step: rank1/path/name[iteration]", with the parts that apply.
+std::string to_string(const TensorKey& key);
+
 struct TensorEntry {
   TensorKey key;
   TensorType type;  // as stored
@@ -28,6 +31,7 @@ struct TensorEntry {
 
 struct Manifest {
   RunOptions options;
+  std::map<fs::path, std::string> sources;  // the hash of each file that the run read
   std::vector<Supply::Synthesized> synthesized;
   std::vector<TensorEntry> outputs;
   std::vector<TensorEntry> tensors;
@@ -35,6 +39,10 @@ struct Manifest {
 
 // Paths are written relative to `home`, where the folder will be.
 void write_manifest(const Manifest& manifest, const fs::path& folder, const fs::path& home);
+// Paths come back as they are reached from here.
+Manifest read_manifest(const fs::path& folder);
+// The tensor in an entry's file. Throws if it is not the one that the entry describes.
+Tensor read_entry(const fs::path& folder, const TensorEntry& entry);
 // Throws unless `folder` holds a manifest, and no file that the manifest does not list.
 void require_only_a_result(const fs::path& folder);
 

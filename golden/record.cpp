@@ -129,21 +129,21 @@ class Recorder final : public StepObserver {
     TensorEntry entry{.key = key,
                       .type = {numpy_dtype(held_as(tensor.dtype(), options_.precision)), tensor.shape()},
                       .declared = tensor.dtype(),
-                      .file = file_names_.next(list, key)};
-    fs::create_directories((folder_ / entry.file).parent_path());
+                      .file = folder_.empty() ? "" : file_names_.next(list, key)};
+    if (!folder_.empty()) fs::create_directories((folder_ / entry.file).parent_path());
     return entry;
   }
 
   void write(TensorEntry& entry, const Tensor& tensor) const {
-    FileWriter file(folder_ / entry.file);
-    file.append(npy_header(entry.type));
-    entry.hash = hash_elements(tensor, &file);
+    std::optional<FileWriter> file;
+    if (!folder_.empty()) file.emplace(folder_ / entry.file).append(npy_header(entry.type));
+    entry.hash = hash_elements(tensor, file ? &*file : nullptr);
   }
 
   const RunOptions& options_;
   Cluster& cluster_;
   Wire outbox_;
-  fs::path folder_;
+  fs::path folder_;  // empty if tensors are only hashed
   const Progress& progress_;
   std::set<std::string> names_;
   std::vector<std::string> wildcards_;
@@ -152,9 +152,30 @@ class Recorder final : public StepObserver {
   FileNames file_names_;
 };
 
+std::map<fs::path, std::string> hash_sources(Session& session) {
+  const RunOptions& options = session.options();
+  std::vector<fs::path> texts = options.links;
+  texts.insert(texts.end(), {options.model, options.plan});
+  FileHashes hashes;
+  std::map<fs::path, std::string> sources;
+  for (const fs::path& path : texts) {
+    if (fs::is_regular_file(path)) sources[path] = hashes.of(map_file(path));
+  }
+  for (const auto& [path, file] : session.supply().files().all()) sources[path] = hashes.of(file);
+  return sources;
+}
+
 }  // namespace
 
-Recording record(Session& session, const fs::path& folder, const Progress& progress) {
+Manifest hashes_of(Session& session) {
+  const Progress none;
+  Recorder recorder(session, {}, none);
+  Manifest manifest{.outputs = recorder.write_outputs(session.run(recorder))};
+  manifest.tensors = std::move(recorder.tensors);
+  return manifest;
+}
+
+Recording record(Session& session, const fs::path& folder, bool hashes_only, const Progress& progress) {
   Cluster& cluster = session.cluster();
   if (!cluster.is_first_process()) {
     // If the first process is killed outright, those that can see its draft remove it.
@@ -166,10 +187,11 @@ Recording record(Session& session, const fs::path& folder, const Progress& progr
   }
   StagedFolder staged(folder, require_only_a_result);
   cluster.share(staged.path().string(), Cluster::Audience::Everyone);
-  Recorder recorder(session, staged.path(), progress);
+  std::map<fs::path, std::string> sources = hash_sources(session);
+  Recorder recorder(session, hashes_only ? fs::path() : staged.path(), progress);
   std::vector<Output> outputs = session.run(recorder);
-  const Manifest manifest{session.options(), session.supply().synthesized(), recorder.write_outputs(outputs),
-                          recorder.tensors};
+  const Manifest manifest{session.options(), std::move(sources), session.supply().synthesized(),
+                          recorder.write_outputs(outputs), recorder.tensors};
   write_manifest(manifest, staged.path(), staged.target());
   cluster.share("", Cluster::Audience::Everyone);  // every rank has finished
   staged.publish();

@@ -14,6 +14,9 @@ struct Recording {
   std::vector<std::string> unmatched_dumps;
 };
 
-Recording record(Session& session, const fs::path& folder, const Progress& progress = {});
+// With `hashes_only`, the folder gets its manifest and nothing else.
+Recording record(Session& session, const fs::path& folder, bool hashes_only, const Progress& progress = {});
+// Runs it and writes nothing. The manifest has only the outputs and tensors.
+Manifest hashes_of(Session& session);
 
 }  // namespace assay

@@ -9,7 +9,7 @@
 
 namespace assay {
 
-Session::Session(RunOptions options, std::unique_ptr<Cluster> cluster)
+Session::Session(const RunOptions& options, std::unique_ptr<Cluster> cluster)
     : Session(options, load_module(options.model, options.links), std::move(cluster)) {}
 
 Session::Session(RunOptions options, Module module, std::unique_ptr<Cluster> cluster)

@@ -22,7 +22,7 @@ class StepObserver : public Observer {
 class Session {
  public:
   // Reads and checks everything. Nothing has been computed yet when it returns.
-  explicit Session(RunOptions options, std::unique_ptr<Cluster> cluster = nullptr);
+  explicit Session(const RunOptions& options, std::unique_ptr<Cluster> cluster = nullptr);
   Session(RunOptions options, Module module, std::unique_ptr<Cluster> cluster = nullptr);
 
   // The tensor results of the first local rank, step after step.

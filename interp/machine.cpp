@@ -218,7 +218,7 @@ void Machine::finish_op(Call call) {
     observer_.applied(application);
   }
   call.values().clear();
-  complete(std::move(result));
+  complete(result);
 }
 
 void Machine::execute_call(const Node& node) {
@@ -354,7 +354,7 @@ void Machine::leave_region() {
     }
     if (const auto& destination = current().destination)
       frame().symbols.require(*destination, result, "the result of " + function.name);
-    return complete(std::move(result));
+    return complete(result);
   }
 
   Activation finished = std::move(activations_.back());
@@ -392,7 +392,7 @@ std::optional<bool> Machine::truth_of(const Value& condition) const {
 }
 
 // Binds the results of the current node, and moves on.
-void Machine::complete(Value value) {
+void Machine::complete(const Value& value) {
   const Node& node = current();
   const auto* tuple = value.tuple();
   const bool unpacks = node.results.size() > 1 ||

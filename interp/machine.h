@@ -80,7 +80,7 @@ class Machine {
   void leave_region();
   void continue_loop(const Node& node, Activation finished, std::vector<Value> results);
   std::optional<bool> truth_of(const Value& condition) const;
-  void complete(Value value);
+  void complete(const Value& value);
   void bind(int variable, Value value);
 
   // For checks.

@@ -67,11 +67,15 @@ constexpr std::optional<DType> parse_dtype(std::string_view name) {
 }
 
 // Whether a run rounds as the dump declares, or computes and stores every floating-point value in float64.
-enum class Precision : uint8_t { Declared, F64 };
+// F32 and F16 serve only to imitate a back end that has nothing wider, one op at a time.
+enum class Precision : uint8_t { Declared, F64, F32, F16 };
 
 // The type in which a run holds a value that is declared as `dtype`.
 constexpr DType held_as(DType dtype, Precision precision) {
-  return precision == Precision::F64 && is_float(dtype) ? DType::F64 : dtype;
+  if (precision == Precision::Declared || !is_float(dtype)) return dtype;
+  if (precision == Precision::F64) return DType::F64;
+  const DType widest = precision == Precision::F32 ? DType::F32 : DType::F16;
+  return bits_of(dtype) > bits_of(widest) ? widest : dtype;
 }
 
 }  // namespace assay

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Runs the formatters and linters. The arguments are the compiler's flags.
 set -eu
-python=$(scripts/python.sh lint clang-format==19.1.7 clang-tidy==19.1.0.1 ruff==0.14.0 mypy==1.18.2 numpy)
+python=$(scripts/python.sh lint clang-format==19.1.7 clang-tidy==22.1.8 ruff==0.14.0 mypy==1.18.2 numpy)
 tools=$(dirname "$python")
 
 git ls-files -z '*.cpp' '*.h' | xargs -0 "$tools/clang-format" --dry-run --Werror

@@ -7,8 +7,9 @@
 namespace assay {
 namespace {
 
-Step step_for(DType a, DType b, DType result) {
+Step step_for(DType a, DType b, DType result, Precision precision) {
   if (!is_float(result)) return Step::Integer;
+  if (precision == Precision::F16) return Step::Half;
   if (a == DType::F64 || b == DType::F64 || result == DType::F64) return Step::Fused64;
   return a == DType::F16 && b == DType::F16 ? step_for_exact_products() : Step::Fused;
 }
@@ -59,7 +60,7 @@ Tensor sum_of_products(const Tensor& a, const Tensor& b, size_t summed, const Te
     a.storage().force();
     b.storage().force();
     const ProductAxes axes(a.shape(), summed, {layout_of(a)}, {layout_of(b)});
-    Contraction job{.step = step_for(a.dtype(), b.dtype(), out.dtype()),
+    Contraction job{.step = step_for(a.dtype(), b.dtype(), out.dtype(), precision),
                     .left = axes.left(&a.storage(), layout_of(a)),
                     .right = axes.right(&b.storage(), layout_of(b)),
                     .out = axes.out(&out.storage(), layout_of(out))};

@@ -14,12 +14,6 @@ constexpr double kCyclesPerRun = 40;
 constexpr double kCyclesPerStridedElement = 1.5;
 constexpr int64_t kTransposingSide = 32;
 
-Scalar identity_of(ScalarOp op, DType dtype) {
-  if (op == ScalarOp::MaxOrNan) return lowest_value(dtype);
-  if (op == ScalarOp::MinOrNan) return highest_value(dtype);
-  return scalar_of(dtype, op == ScalarOp::Mul ? 1 : 0);
-}
-
 // The least and the greatest value that `layout` takes on the patch.
 std::pair<int64_t, int64_t> range_on(const Layout& layout, const Patch& patch) {
   const int64_t corner = layout.at(patch.corner);
@@ -30,6 +24,12 @@ std::pair<int64_t, int64_t> range_on(const Layout& layout, const Patch& patch) {
 }
 
 }  // namespace
+
+Scalar identity_of(ScalarOp op, DType dtype) {
+  if (op == ScalarOp::MaxOrNan) return lowest_value(dtype);
+  if (op == ScalarOp::MinOrNan) return highest_value(dtype);
+  return scalar_of(dtype, op == ScalarOp::Mul ? 1 : 0);
+}
 
 template <class Visit>
 void Sweep::for_each_layout(const Visit& visit) {

@@ -20,6 +20,9 @@ struct Assignment {
   int condition = -1;
 };
 
+// What a reduction of no values gives.
+Scalar identity_of(ScalarOp op, DType dtype);
+
 // A reduction takes float64 or integer values. Value i joins partial result i % 16; then the upper half of the partial
 // results joins the lower, until one is left.
 class Sweep {

@@ -44,7 +44,13 @@ class Compiler {
       : shape_(shape), order_(std::move(order)), formula_(reordered(shape)) {}
 
   void run(const Node& root, const Tensor& out, size_t ordered_dims, std::optional<ScalarOp> reduction) {
-    const int value = compile(root);
+    int value = compile(root);
+    if (const DType dtype = formula_.dtype(value); reduction && lane_of(dtype) == Lane::Float) {
+      // With no float64 to keep partial results in, there is one running result.
+      Term::constant(dtype, identity_of(*reduction, dtype), Precision::Declared).store(out);
+      value = formula_.apply(*reduction, dtype, {formula_.load(dtype, add_slot(out), layout_of(out)), value});
+      reduction.reset();
+    }
     Assignment assignment{.value = value,
                           .slot = add_slot(out),
                           .layout = layout_of(out),

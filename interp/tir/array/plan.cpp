@@ -230,7 +230,7 @@ class StepBuilder {
   }
 
   template <class Right>
-  void add_contraction(Step step, const ProductAxes& axes, const Operand& left, Right right) {
+  void add_contraction(Step step, const ProductAxes& axes, const Operand& left, const Right& right) {
     steps_.push_back({stage_.array, [=, out = Operand{stage_.array, layout_of(target_)}](Slots slots) {
                         const Matrices sums = axes.out(slots[out.array], out.layout);
                         contract({step, axes.left(slots[left.array], left.layout), right(slots), sums, sums});

@@ -1,0 +1,60 @@
+// How far from the exact result an honest implementation may be, element by element. It is measured, not set: from the
+// errors that deliberately sloppy but honest variants make on the same operands.
+#pragma once
+
+#include <vector>
+
+#include "ir/tensor.h"
+
+namespace assay::diff {
+
+using Numbers = std::vector<double>;
+
+Numbers numbers_of(const Tensor& tensor);
+
+// Whether `theirs` is within one rounding of `ours` everywhere. This settles most tensors at little cost.
+bool is_within_a_rounding(const Tensor& theirs, const Tensor& ours);
+
+struct Judgement {
+  bool passes = true;
+  Numbers excess;  // each element's error over its own limit: above 1 is wrong
+  int64_t wrong = 0;
+  double spread = 0;  // the root mean square of the errors, in standard deviations of honest noise
+  double gain = 1;    // the factor that best turns the exact result into theirs
+};
+
+class Allowance {
+ public:
+  // `declared` is assay's own result on the same operands.
+  Allowance(const Tensor& exact, const Tensor& declared);
+
+  // The result of an honest variant. One that has gone so wrong that it tells nothing is ignored, if `may_fail`.
+  void add(const Tensor& sample, bool may_fail);
+  // Ends the adding, for now.
+  void fit();
+  // Errors that follow the values, as those of a table do, are honest too.
+  void allow_bias() { allows_bias_ = true; }
+
+  const Numbers& exact() const { return exact_; }
+  const Shape& shape() const { return type_.shape; }
+  double limit(size_t element) const;
+  Judgement judge(const Numbers& theirs) const;
+
+ private:
+  void note(const Numbers& values, Numbers& squares);
+  void pool_by_magnitude(const Numbers& observed);
+  void pool_by_position(const Numbers& observed);
+  double excess_of(size_t element, double theirs) const;
+
+  TensorType type_;
+  Numbers exact_;
+  Numbers declared_;
+  Numbers steady_, sloppy_;  // sums of squared errors, of the variants that cannot fail and of those that may
+  int steady_count_ = 0, sloppy_count_ = 0;
+  Numbers lowest_, highest_;  // of an integer, over the variants
+  double largest_bias_ = 0;
+  bool allows_bias_ = false;
+  Numbers variance_;
+};
+
+}  // namespace assay::diff

@@ -1,0 +1,130 @@
+#include "golden/diff/judge.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "ir/error.h"
+#include "ops/engine/term.h"
+#include "ops/numeric/rounding.h"
+
+namespace assay::diff {
+namespace {
+
+constexpr size_t kWorstShown = 5;
+// A tensor with fewer elements than this has too few to pool, and gets more samples instead.
+constexpr int64_t kSmallTensor = 256;
+
+// The elements whose score is highest, and above 0.
+std::vector<size_t> worst_of(const Numbers& scores) {
+  std::vector<size_t> order(scores.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto shown = order.begin() + static_cast<int64_t>(std::min(kWorstShown, order.size()));
+  std::partial_sort(order.begin(), shown, order.end(),
+                    [&](size_t a, size_t b) { return std::pair(scores[a], b) > std::pair(scores[b], a); });
+  order.erase(std::find_if(order.begin(), shown, [&](size_t i) { return scores[i] == 0; }), order.end());
+  return order;
+}
+
+// The elements that an op with operands of the result's shape, or broadcast to it, has at `index`.
+std::vector<std::pair<std::string, double>> operands_at(const Step& step, const Shape& shape, const Shape& index) {
+  std::vector<std::pair<std::string, double>> found;
+  const Node& node = *step.application.node;
+  for (size_t i = 0; i < step.application.operands.size() && i < node.operands.size(); ++i) {
+    const auto* tensor = step.application.operands[i].get<Tensor>();
+    const Arg& arg = node.operands[i].arg;
+    if (!tensor || (!is_float(tensor->dtype()) && tensor->shape() != shape) || tensor->rank() > shape.size()) continue;
+    const auto fits = [](int64_t own, int64_t whole) { return own == 1 || own == whole; };
+    if (!std::equal(tensor->shape().rbegin(), tensor->shape().rend(), shape.rbegin(), fits)) continue;
+    const Tensor spread = tensor->broadcast_to(shape);
+    const Tensor element =
+        spread.view({}, {}, std::inner_product(index.begin(), index.end(), spread.strides().begin(), spread.offset()));
+    const std::string& variable =
+        arg.kind == Arg::Kind::Variable ? step.application.function->variables[arg.id].name : "";
+    found.emplace_back(variable.empty() ? node.operands[i].name : variable, numbers_of(element)[0]);
+  }
+  return found;
+}
+
+bool has_floats(const std::vector<const Step*>& span) {
+  bool found = false;
+  for (const Step* step : span)
+    for_each_tensor(step->application.operands, [&](const Tensor& tensor) { found |= is_float(tensor.dtype()); });
+  return found;
+}
+
+}  // namespace
+
+void judge_by_replay(const Tensor& theirs, const Tensor& ours, const Origin& origin, const Options& options,
+                     Comparison& comparison) {
+  if (is_within_a_rounding(theirs, ours)) return;
+  const std::vector<const Step*> span = span_of(origin);
+  const bool is_integer = !is_float(ours.dtype());
+  const bool has_tables = options.profile == "ane" &&
+                          std::ranges::any_of(span, [](const Step* step) { return has_table_activation(*step); });
+  const Numbers values = numbers_of(theirs);
+  // A variant that faults or changes a shape, as one may at a near-tie, tells nothing.
+  const auto try_replay = [&](const Variant& variant) {
+    try {
+      const Tensor result = replay(origin, ours, variant);
+      return result.shape() == ours.shape() ? result : ours;
+    } catch (const Error&) {
+      return ours;
+    }
+  };
+
+  Allowance allowance(try_replay({}), ours);
+  if (has_tables) allowance.allow_bias();
+  const int64_t samples = is_integer ? 16 : ours.count() < kSmallTensor ? 8 : 2;
+  Judgement judgement;
+  // The narrow variants are slow and allow the most, so they are tried only if the others do not explain the result.
+  for (const auto arithmetic : {Variant::Arithmetic::Exact, Variant::Arithmetic::Narrow}) {
+    const bool is_narrow = arithmetic == Variant::Arithmetic::Narrow;
+    for (int64_t noise = is_narrow ? 0 : 1; noise <= (is_narrow && samples == 2 ? 0 : samples); ++noise) {
+      allowance.add(try_replay({arithmetic, noise, has_tables}), is_narrow);
+    }
+    allowance.fit();
+    judgement = allowance.judge(values);
+    if (judgement.passes && (!is_integer || has_floats(span))) return;
+  }
+
+  comparison.status = Comparison::Status::Faulty;
+  comparison.wrong = judgement.wrong;
+  comparison.spread = is_integer ? 0 : judgement.spread;
+  comparison.diagnosis = diagnose(allowance, values, judgement);
+  for (const Step* step : span) comparison.span.push_back(step->name());
+  for (const size_t element : worst_of(judgement.excess)) {
+    const Shape index = index_of(static_cast<int64_t>(element), ours.shape());
+    comparison.worst.push_back({index, values[element], allowance.exact()[element], allowance.limit(element)});
+    if (origin.step) comparison.worst.back().operands = operands_at(*origin.step, ours.shape(), index);
+  }
+}
+
+void judge_by_tolerance(const Tensor& theirs, const Tensor& ours, const Options& options, Comparison& comparison) {
+  const Numbers got = numbers_of(theirs);
+  const Numbers want = numbers_of(ours);
+  const auto allowed = [&](size_t i) {
+    return is_float(ours.dtype()) && std::isfinite(want[i])
+               ? options.atol.value_or(0) + options.rtol.value_or(0) * std::fabs(want[i])
+               : 0;
+  };
+  Numbers errors(got.size());
+  for (size_t i = 0; i < got.size(); ++i) {
+    const bool is_same =
+        options.exact ? encode(DType::F64, Scalar::of_real(got[i])) == encode(DType::F64, Scalar::of_real(want[i]))
+                      : got[i] == want[i] || (std::isnan(got[i]) && std::isnan(want[i])) ||
+                            std::fabs(got[i] - want[i]) <= allowed(i);
+    if (is_same) continue;
+    ++comparison.wrong;
+    errors[i] = std::isnan(got[i] - want[i])
+                    ? HUGE_VAL
+                    : std::max(std::fabs(got[i] - want[i]), std::numeric_limits<double>::min());
+  }
+  // Large integers differ in ways that float64 does not show.
+  if (comparison.wrong == 0 && (is_float(ours.dtype()) || is_within_a_rounding(theirs, ours))) return;
+  comparison.status = Comparison::Status::Faulty;
+  for (const size_t i : worst_of(errors))
+    comparison.worst.push_back({index_of(static_cast<int64_t>(i), ours.shape()), got[i], want[i], allowed(i)});
+}
+
+}  // namespace assay::diff
