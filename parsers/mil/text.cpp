@@ -19,12 +19,14 @@ void for_each_pair(const Payload& payload, const std::function<void(const std::s
 
 class Parser {
  public:
-  Parser(const Source& source, size_t start, Module& module) : cursor_(source, start), module_(module) {}
+  Parser(const Source& source, size_t start, Module& module, Layout* layout = nullptr)
+      : cursor_(source, start), module_(module), layout_(layout) {}
 
   // program = "program" "(" version ")" [attributes] "{" function+ "}"
   void program() {
     cursor_.word();
-    parse_payload(cursor_);
+    const Payload version = parse_payload(cursor_);
+    if (layout_ && !version.items.empty()) layout_->version = version.items[0].span.text();
     metadata([](std::string_view, const Payload&) {});
     cursor_.expect('{');
     do {
@@ -52,11 +54,13 @@ class Parser {
     function_ =
         &module_.functions.emplace_back(Function{.name = std::string(name.text()), .dialect = "mil", .span = name});
     opset_ = kOpsetIfLost;
+    if (layout_) layout_->opsets[function_->name] = fmt::format("ios{}", opset_);
     if (cursor_.accept('<')) {
       const Span tag = cursor_.word("an opset");
       const int64_t version = tag.text().starts_with("ios") ? parse_integer(tag.text().substr(3)).value_or(0) : 0;
       if (version < 15) throw bad_input("expected an opset such as ios18").at(tag);
       opset_ = static_cast<int>(std::min<int64_t>(version, 18));
+      if (layout_) layout_->opsets[function_->name] = tag.text();
       cursor_.expect('>');
     }
     function_->body = block();
@@ -98,7 +102,9 @@ class Parser {
   int declaration(const Span& first_word) {
     Type type = parse_type(cursor_, first_word);
     if (type.kind == Type::Kind::Any && first_word.text() == "tensor") type.kind = Type::Kind::Lost;
+    const Span spelled = cursor_.since(first_word);
     const Span name = cursor_.word();
+    if (layout_) layout_->types[name.begin] = spelled;
     function_->variables.push_back({std::string(name.text()), std::move(type), name});
     return static_cast<int>(function_->variables.size()) - 1;
   }
@@ -116,6 +122,7 @@ class Parser {
   // statement = [declaration,+ "="] OP "(" operand,* ")" ["[" operand,* "]"] block* ";"
   Node statement() {
     Node node{.opset = opset_};
+    const Span start = cursor_.here();
     const bool bracketed = cursor_.accept('(');
     Span op = cursor_.word("a statement or `}`");
     if (cursor_.peek() != '(') {
@@ -133,6 +140,7 @@ class Parser {
     if (cursor_.accept('[')) cursor_.list(']', [&] { attributes.push_back(operand(node)); });
     while (cursor_.peek() == '(') node.regions.push_back(block());
     cursor_.expect(';');
+    if (layout_) layout_->statements[node.span.begin] = cursor_.since(start);
     define(node.results);
     interpret(node, std::move(attributes));
     return node;
@@ -157,9 +165,13 @@ class Parser {
     const Span word = cursor_.word("an operand");
     if (cursor_.peek() != '(' && cursor_.peek() != '<') return variable(word);
     const Type type = parse_type(cursor_, word);
+    const Span spelled = cursor_.since(word);
     const Payload payload = parse_payload(cursor_);
     const std::string& owner = node.results.empty() ? node.callee : function_->variables[node.results[0]].name;
-    return to_arg(type, payload, key == "val" || key == "name" ? owner : owner + "." + key, module_);
+    Arg arg = to_arg(type, payload, key == "val" || key == "name" ? owner : owner + "." + key, module_);
+    const bool is_blob = arg.kind == Arg::Kind::Constant && module_.constants[arg.id].kind == Constant::Kind::Blob;
+    if (layout_) layout_->literals[word.begin] = {key, spelled, payload.span, arg, is_blob};
+    return arg;
   }
 
   void interpret(Node& node, std::vector<Operand> attributes) {
@@ -182,6 +194,7 @@ class Parser {
 
   Cursor cursor_;
   Module& module_;
+  Layout* layout_;
   Function* function_ = nullptr;
   int opset_ = 0;
   Scopes<int> names_;
@@ -203,5 +216,12 @@ std::optional<size_t> find_program(std::string_view text) {
 }
 
 void parse(const Source& source, size_t start, Module& module) { Parser(source, start, module).program(); }
+
+Layout layout_of(const Source& source) {
+  Module module;
+  Layout layout;
+  Parser(source, find_program(source.text).value_or(0), module, &layout).program();
+  return layout;
+}
 
 }  // namespace assay::mil
