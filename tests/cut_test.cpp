@@ -60,7 +60,7 @@ bool has(const std::string& text, const std::string& part) { return text.find(pa
 TEST_CASE("a MIL op is cut with its constants and its compressed weight") {
   Bench bench(example("first-mil/model.mil"));
   const std::string text = bench.cut("--at logits");
-  CHECK_HAS(text, "constexpr_lut_to_dense(");
+  CHECK(has(text, "constexpr_lut_to_dense("));
   CHECK_FALSE(has(text, "rsqrt"));
   CHECK(bench.files("inputs") == Names{"normed"});
   CHECK(bench.files("expected") == Names{"logits"});
@@ -69,7 +69,7 @@ TEST_CASE("a MIL op is cut with its constants and its compressed weight") {
 TEST_CASE("a span holds what lies between its ends, and takes the rest as inputs") {
   Bench bench(example("first-mil/model.mil"));
   const std::string text = bench.cut("--from mean_square --at odds --at scale");
-  CHECK_HAS(text, "rsqrt");
+  CHECK(has(text, "rsqrt"));
   CHECK_FALSE(has(text, "reduce_mean"));
   CHECK(bench.files("inputs") == Names{"mean_square", "x"});
   CHECK(bench.files("expected") == Names{"odds", "scale"});
@@ -96,10 +96,10 @@ TEST_CASE("lost types and open sizes are written out") {
   } -> (y); })",
              "--seed 1 --shape x=2x3:float16");
   const std::string text = lost.cut("--from x --at y");
-  CHECK_HAS(text, "func main<ios17>(tensor<fp16, [2, 3]> x)");
-  CHECK_HAS(text,
-            R"(tensor<fp16, []> half = const()[name = tensor<string, []>("half"), val = tensor<fp16, []>(0x1p-1)];)");
-  CHECK_HAS(text, "tensor<fp16, [2, 3]> y = softmax(x = scaled, axis = tensor<int32, []>(-1));");
+  CHECK(has(text, "func main<ios17>(tensor<fp16, [2, 3]> x)"));
+  CHECK(has(text,
+            R"(tensor<fp16, []> half = const()[name = tensor<string, []>("half"), val = tensor<fp16, []>(0x1p-1)];)"));
+  CHECK(has(text, "tensor<fp16, [2, 3]> y = softmax(x = scaled, axis = tensor<int32, []>(-1));"));
   CHECK_HAS(lost.cut("--from half --at scaled"), "tensor<fp16, []> half)");
 
   Bench open(mil("tensor<fp32, [?]> x", "tensor<fp32, [?]> y = exp(x = x);", "y"), "--seed 1 --shape x=7");
@@ -125,8 +125,8 @@ TEST_CASE("a loop is cut as a whole") {
 TEST_CASE("a kernel is cut from its first call, at concrete sizes") {
   Bench bench(example("first-relax/model.py"), "--seed 1 --dim n=3");
   const std::string text = bench.cut("--at decode_matmul");
-  CHECK_HAS(text, "def decode_matmul(");
-  CHECK_HAS(text, "out_sinfo=R.Tensor((3, 16), \"float16\")");
+  CHECK(has(text, "def decode_matmul("));
+  CHECK(has(text, "out_sinfo=R.Tensor((3, 16), \"float16\")"));
   CHECK(bench.files("expected") == Names{"projected"});
   CHECK_FALSE(has(bench.cut("--at activated"), "prim_func"));
 }
@@ -134,8 +134,8 @@ TEST_CASE("a kernel is cut from its first call, at concrete sizes") {
 TEST_CASE("called functions are copied in, and collectives between ranks are refused") {
   Bench whole(example("sharded-llama/model.py"), "--seed 1 --func whole");
   const std::string text = whole.cut("--at attended");
-  CHECK_HAS(text, "def attention(");
-  CHECK_HAS(text, "def rotate(");
+  CHECK(has(text, "def attention("));
+  CHECK(has(text, "def rotate("));
   CHECK_FALSE(has(text, "feed_forward"));
 
   Bench sharded(example("sharded-llama/model.py"), "--seed 1 --func sharded --ranks 2 --dim heads=2");
@@ -165,9 +165,10 @@ def main(x: R.Tensor(("n", 2), "float32"), flag: R.Tensor((), "bool")):
 )",
               "--seed 1 --dim n=3");
   const std::string text = bench.cut("--from x --at z");
-  CHECK_HAS(text, "= R.const([");
-  CHECK_HAS(text, "y: R.Tensor((3, 2), \"float32\")");
-  CHECK_HAS(text, "R.shape([3 * 2])");
+  CHECK(text.starts_with("from tvm.script import ir as I\nfrom tvm.script import relax as R\n\n"));
+  CHECK(has(text, "= R.const(["));
+  CHECK(has(text, "y: R.Tensor((3, 2), \"float32\")"));
+  CHECK(has(text, "R.shape([3 * 2])"));
   CHECK(bench.files("inputs") == Names{"flag", "x"});
 }
 

@@ -36,6 +36,13 @@ bool is_import(std::string_view line) {
          std::ranges::all_of(line, [](char c) { return is_name_character(c) || c == ' ' || c == '.' || c == ','; });
 }
 
+bool uses_prefix(std::string_view program, char prefix) {
+  for (size_t i = 1; i + 1 < program.size(); ++i) {
+    if (program[i] == prefix && program[i + 1] == '.' && !is_name_character(program[i - 1])) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 tvm::PyStatement definition_at(const Span& name) {
@@ -63,16 +70,17 @@ std::string statement_text(const tvm::PyStatement& statement, const Edits& edits
   return text;
 }
 
-std::string imports_of(const Source& source) {
+std::string imports_for(const std::string& program, const Source& dump) {
   std::string imports;
-  std::istringstream lines(source.text);
+  std::istringstream lines(dump.text);
   for (std::string line; std::getline(lines, line);) {
     line.erase(0, line.find_first_not_of("# "));
     if (is_import(line) && imports.find(line + "\n") == std::string::npos) imports += line + "\n";
   }
-  for (const std::string_view usual : {"ir as I\n", "relax as R\n", "tir as T\n"}) {
-    if (imports.find(usual.substr(usual.find(' '))) == std::string::npos)
-      imports += fmt::format("from tvm.script import {}", usual);
+  for (const auto& [module, prefix] : {std::pair{"ir", 'I'}, {"relax", 'R'}, {"tir", 'T'}}) {
+    const std::string ending = fmt::format(" as {}\n", prefix);
+    if (uses_prefix(program, prefix) && imports.find(ending) == std::string::npos)
+      imports += fmt::format("from tvm.script import {}{}", module, ending);
   }
   return imports;
 }

@@ -11,8 +11,8 @@ namespace assay::cutting {
 tvm::PyStatement definition_at(const Span& name);
 // Indented afresh, `depth` levels in, since the dump may have lost its indentation.
 std::string statement_text(const tvm::PyStatement& statement, const Edits& edits, size_t depth);
-// The dump's own imports, which it may have as comments, and the usual ones for any prefix that they leave out.
-std::string imports_of(const Source& source);
+// The dump's own imports, which it may have as comments, and the usual ones for any other prefix in `program`.
+std::string imports_for(const std::string& program, const Source& dump);
 
 // Null for a value that no parameter can hold.
 std::optional<std::string> annotation_for(const Value& value);

@@ -33,7 +33,7 @@ class RelaxWriter {
       const Input& input = part_.inputs[i];
       add_parameter(input.name, captured_.inputs[i], part_.function.variables[input.variable].span);
     }
-    program_.text = imports_of(*part_.function.span.source) + "\n\n@I.ir_module\nclass Module:\n";
+    program_.text = "\n\n@I.ir_module\nclass Module:\n";
     for (const Span& name : part_.callees) {
       const PyStatement callee = definition_at(name);
       Edits edits;
@@ -41,6 +41,7 @@ class RelaxWriter {
       program_.text += statement_text(callee, edits, 1) + "\n";
     }
     program_.text += main_function();
+    program_.text.insert(0, imports_for(program_.text, *part_.function.span.source));
     return std::move(program_);
   }
 
