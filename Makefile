@@ -3,6 +3,7 @@
 # make test    builds and runs the test suite
 # make test-mpi  tests runs across processes, with Open MPI
 # make bench   times the program beside its baselines
+# make bench-blame  measures `assay diff` on planted faults and honest back ends
 # make lint    clang-format, clang-tidy, ruff and mypy
 
 BUILD ?= build
@@ -20,14 +21,14 @@ objects = $(patsubst %.cpp,$(BUILD)/%.o,$(call sources,$(1)))
 
 # The vector kernels are compiled once more for each wider instruction set. Those objects come last, so that the linker
 # takes any inline function that they share with the rest from code that every CPU runs.
-ifneq ($(findstring x86_64,$(shell $(CXX) -dumpmachine 2>/dev/null)),)
+ifneq ($(findstring x86_64,$(shell $(CXX) -dumpmachine 2>/dev/null || uname -m)),)
 WIDER := $(BUILD)/ops/simd/avx2.o $(BUILD)/ops/simd/avx512.o
 endif
 FLAGS_avx2 := -mavx2 -mfma -mf16c
 FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl
 LIBRARY := $(call objects,ir ops io parsers interp golden) $(WIDER)
 
-.PHONY: all bench demo test lint clean dependencies mpi-dependencies test-mpi
+.PHONY: all bench bench-blame demo test lint clean dependencies mpi-dependencies test-mpi
 all: $(BUILD)/assay
 
 dependencies:
@@ -83,9 +84,13 @@ test-mpi: $(BUILD)/assay-mpi $(BUILD)/assay-tests
 lint: mpi-dependencies
 	scripts/lint.sh $(REQUIRED) $(MPI_FLAGS)
 
+PEERS = $$(scripts/python.sh peers numpy torch onnx onnxruntime)
 ACCEPTANCE ?= ../shared/acceptance
 bench: $(BUILD)/assay
-	$$(scripts/python.sh bench numpy torch onnx onnxruntime) bench/speed.py $(ACCEPTANCE) --assay $<
+	$(PEERS) bench/speed.py $(ACCEPTANCE) --assay $<
+
+bench-blame: $(BUILD)/assay
+	$(PEERS) bench/blame/main.py --assay $<
 
 clean:
 	rm -rf $(BUILD)

@@ -22,7 +22,7 @@ import numpy as np
 THREADS = 2
 MIL_DUMPS = ("speech-decoder", "attention-lut6", "llama7b-lut4-stripped")
 WEIGHTS_OF_70B_GB = 137
-PARTS = ("mil", "7b", "70b")
+PARTS = ("mil", "diff", "7b", "70b")
 
 Command = Sequence[str | Path]
 
@@ -45,17 +45,22 @@ class Bench:
         return done.stdout
 
     def run(self, dump: str, options: Command, repeats: int) -> Cost:
-        """The median time of the whole process, after one more run that watches its memory and warms the cache."""
         out = self.scratch / "out"
         command = [self.assay, "run", self.checks.parent / "dumps" / dump, *options, "-o", out, f"--threads={THREADS}"]
-        own_mib = peak_own_mib(command)
-        times = []
-        for _ in range(repeats):
-            shutil.rmtree(out)
-            start = time.perf_counter()
-            subprocess.run(command, check=True, capture_output=True)
-            times.append(time.perf_counter() - start)
-        return Cost(statistics.median(times), own_mib)
+        return cost_of(command, repeats, out)
+
+
+def cost_of(command: Command, repeats: int, output: Path | None = None) -> Cost:
+    """The median time of the whole process, after one more run that watches its memory and warms the cache."""
+    own_mib = peak_own_mib(command)
+    times = []
+    for _ in range(repeats):
+        if output:
+            shutil.rmtree(output)
+        start = time.perf_counter()
+        subprocess.run(command, check=True, capture_output=True)
+        times.append(time.perf_counter() - start)
+    return Cost(statistics.median(times), own_mib)
 
 
 def peak_own_mib(command: Command) -> float:
@@ -85,6 +90,27 @@ def bench_mil(bench: Bench) -> None:
         peer = number_after("fp16 rounding per op.*run", bench.output_of(sys.executable, "peer_mil.py", name))
         cost = bench.run(f"{name}.mil.txt", ["--inputs", fixtures / "inputs", "--weights", fixtures], 9)
         print_row(f"{name}, whole process", cost, "PyTorch, already loaded, fp16 rounding", peer)
+
+
+def bench_diff(bench: Bench) -> None:
+    """The other side is a float64 run rounded to float16: honest, and nowhere the same bits."""
+    dump, other = "attention-lut6.mil.txt", bench.scratch / "other"
+    plain = bench.run(dump, ["--seed=1"], 5)
+    wide = [
+        bench.checks.parent / "dumps" / dump,
+        "--seed=1",
+        "--precision=f64",
+        "--dump=*",
+        "-o",
+        bench.scratch / "wide",
+    ]
+    bench.output_of(bench.assay, "run", *wide)
+    other.mkdir()
+    for file in (bench.scratch / "wide/tensors").iterdir():
+        np.save(other / file.name, np.load(file).astype("float16"))
+    shutil.rmtree(bench.scratch / "wide")
+    cost = cost_of([bench.assay, "diff", bench.scratch / "out", other, f"--threads={THREADS}"], 1)
+    print_row("attention-lut6, diff of every tensor", cost, "a run", plain.seconds)
 
 
 def bench_7b(bench: Bench) -> None:
@@ -130,7 +156,7 @@ def main() -> None:
     print("| work | assay | own memory | baseline | its time | assay / baseline |\n|" + " --- |" * 6)
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(options.assay.resolve(), options.checks.resolve(), Path(scratch))
-        for name, part in zip(PARTS, (bench_mil, bench_7b, bench_70b), strict=True):
+        for name, part in zip(PARTS, (bench_mil, bench_diff, bench_7b, bench_70b), strict=True):
             if options.only in (None, name):
                 part(bench)
 

@@ -19,10 +19,12 @@ struct Clue {
 
 struct Op {
   enum Trait : uint8_t {
-    kCarries = 1,     // its result holds its operands' values, so what is done with one is done with the others
-    kCollective = 2,  // operand `x` arrives as a tuple, with the tensor of every rank
-    kStateful = 4,    // it takes objects and omitted constants as they are, and says itself what it reads
-    kTap = 8,         // the dump's author marked its result for saving
+    kCarries = 1,       // its result holds its operands' values, so what is done with one is done with the others
+    kCollective = 2,    // operand `x` arrives as a tuple, with the tensor of every rank
+    kStateful = 4,      // it takes objects and omitted constants as they are, and says itself what it reads
+    kTap = 8,           // the dump's author marked its result for saving
+    kElementwise = 16,  // each result depends on one element of each operand
+    kSums = 32,         // each result is a sum of products
   };
 
   // "DIALECT NAME(OPERANDS)", where the dialect is mil, relax or packed. An operand is `name`, `name?` if it is

@@ -96,7 +96,7 @@ def with_torch(kind: str, operands: list[Array]) -> Array:
         "rms_norm": lambda x, gain: F.rms_norm(x, gain.shape, gain, EPSILON),
         "conv": lambda x, weight: F.conv1d(x, weight, padding=1),
     }
-    return functions[kind](*map(torch.tensor, operands)).numpy() if kind in functions else EXACT(kind, operands)
+    return np.asarray(functions[kind](*map(torch.tensor, operands))) if kind in functions else EXACT(kind, operands)
 
 
 ONNX_NODES: dict[str, tuple[str, dict[str, Any]]] = {

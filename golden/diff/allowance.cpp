@@ -1,7 +1,5 @@
 #include "golden/diff/allowance.h"
 
-#include <numeric>
-
 #include "ops/engine/term.h"
 #include "ops/numeric/rounding.h"
 
@@ -38,29 +36,6 @@ double last_place(DType dtype, double x) {
 Numbers numbers_of(const Tensor& tensor) {
   const Tensor wide = dense(Term(tensor, Precision::F64).as(DType::F64).tensor());
   return {wide.data<double>(), wide.data<double>() + wide.count()};
-}
-
-bool is_within_a_rounding(const Tensor& theirs, const Tensor& ours) {
-  std::vector<size_t> axes(ours.rank());
-  std::iota(axes.begin(), axes.end(), 0);
-  const auto over_all = [&](ScalarOp op, const Term& term) { return elements_of(term.reduce(op, axes).tensor())[0]; };
-  const auto as = [](const Tensor& tensor, DType dtype) {
-    return Term(tensor.declared_as(tensor.storage().dtype()), Precision::Declared).as(dtype);
-  };
-  if (!is_float(ours.dtype())) {
-    const DType common = is_float(theirs.dtype()) ? DType::F64 : DType::I64;
-    return over_all(ScalarOp::MinOrNan, equal(as(theirs, common), as(ours, common))).integer != 0;
-  }
-  const FloatFormat format = format_of(ours.dtype());
-  const DType wide = bits_of(ours.dtype()) < 32 ? DType::F32 : DType::F64;
-  const Term own = as(ours, wide);
-  const Term gap = abs(as(theirs, wide) - own);
-  if (!(over_all(ScalarOp::MaxOrNan, gap).real != 0)) return true;
-  // A float32 sum errs by a part of its typical value, however small the result turns out.
-  const double typical = std::sqrt(over_all(ScalarOp::Add, own * own).real / static_cast<double>(ours.count()));
-  const double step = std::ldexp(1.0, -format.fraction_bits);
-  const double least = std::ldexp(step, format.min_exponent) + (wide == DType::F32 ? 0x1p-16 * typical : 0);
-  return std::isfinite(least) && over_all(ScalarOp::MaxOrNan, gap - abs(own) * step).real <= least;
 }
 
 Allowance::Allowance(const Tensor& exact, const Tensor& declared)
@@ -108,7 +83,7 @@ void Allowance::fit() {
   pool_by_position(observed);
   // Float32 approximations of functions err by a part of the typical value too.
   const double least =
-      square(std::ldexp(0.5, -std::max(format_of(type_.dtype).fraction_bits, 23) - 1)) * mean_square(exact_);
+      square(std::ldexp(1.0, -std::max(format_of(type_.dtype).fraction_bits, 23))) * mean_square(exact_);
   for (size_t i = 0; i < observed.size(); ++i) {
     variance_[i] = std::max(variance_[i], observed[i] / 2) + square(0.3 * last_place(type_.dtype, exact_[i])) + least;
   }

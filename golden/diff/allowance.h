@@ -12,9 +12,6 @@ using Numbers = std::vector<double>;
 
 Numbers numbers_of(const Tensor& tensor);
 
-// Whether `theirs` is within one rounding of `ours` everywhere. This settles most tensors at little cost.
-bool is_within_a_rounding(const Tensor& theirs, const Tensor& ours);
-
 struct Judgement {
   bool passes = true;
   Numbers excess;  // each element's error over its own limit: above 1 is wrong

@@ -4,9 +4,11 @@
 #include <cmath>
 #include <numeric>
 
+#include "golden/diff/screening.h"
 #include "ir/error.h"
 #include "ops/engine/term.h"
 #include "ops/numeric/rounding.h"
+#include "ops/op.h"
 
 namespace assay::diff {
 namespace {
@@ -26,14 +28,14 @@ std::vector<size_t> worst_of(const Numbers& scores) {
   return order;
 }
 
-// The elements that an op with operands of the result's shape, or broadcast to it, has at `index`.
+// The elements that an elementwise op reads for the result at `index`.
 std::vector<std::pair<std::string, double>> operands_at(const Step& step, const Shape& shape, const Shape& index) {
   std::vector<std::pair<std::string, double>> found;
   const Node& node = *step.application.node;
   for (size_t i = 0; i < step.application.operands.size() && i < node.operands.size(); ++i) {
     const auto* tensor = step.application.operands[i].get<Tensor>();
     const Arg& arg = node.operands[i].arg;
-    if (!tensor || (!is_float(tensor->dtype()) && tensor->shape() != shape) || tensor->rank() > shape.size()) continue;
+    if (!tensor || tensor->rank() > shape.size()) continue;
     const auto fits = [](int64_t own, int64_t whole) { return own == 1 || own == whole; };
     if (!std::equal(tensor->shape().rbegin(), tensor->shape().rend(), shape.rbegin(), fits)) continue;
     const Tensor spread = tensor->broadcast_to(shape);
@@ -57,7 +59,7 @@ bool has_floats(const std::vector<const Step*>& span) {
 
 void judge_by_replay(const Tensor& theirs, const Tensor& ours, const Origin& origin, const Options& options,
                      Comparison& comparison) {
-  if (is_within_a_rounding(theirs, ours)) return;
+  if (is_within_a_rounding(theirs, ours) || is_explained_by_operands(theirs, ours, origin)) return;
   const std::vector<const Step*> span = span_of(origin);
   const bool is_integer = !is_float(ours.dtype());
   const bool has_tables = options.profile == "ane" &&
@@ -96,7 +98,9 @@ void judge_by_replay(const Tensor& theirs, const Tensor& ours, const Origin& ori
   for (const size_t element : worst_of(judgement.excess)) {
     const Shape index = index_of(static_cast<int64_t>(element), ours.shape());
     comparison.worst.push_back({index, values[element], allowance.exact()[element], allowance.limit(element)});
-    if (origin.step) comparison.worst.back().operands = operands_at(*origin.step, ours.shape(), index);
+    const Op* op = origin.step ? origin.step->application.node->op : nullptr;
+    if (op && (op->traits & Op::kElementwise) != 0)
+      comparison.worst.back().operands = operands_at(*origin.step, ours.shape(), index);
   }
 }
 

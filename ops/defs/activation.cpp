@@ -16,7 +16,7 @@ Op activation(std::vector<std::string> spellings, std::string meaning, Formula f
 }  // namespace
 
 std::vector<Op> activation_ops() {
-  return {
+  std::vector<Op> ops = {
       {{"mil relu(x)", "relax nn.relu(data:x)"},
        "max(x, 0)",
        [](const Call& call) { return maximum(call.term("x"), 0).tensor(); }},
@@ -25,6 +25,7 @@ std::vector<Op> activation_ops() {
       activation({"mil softplus(x)"}, "log(1 + exp(x))",
                  [](const Term& x, const Call&) { return maximum(x, 0) + log1p(exp(-abs(x))); }),
   };
+  return with_trait(Op::kElementwise, std::move(ops));
 }
 
 }  // namespace assay

@@ -63,7 +63,7 @@ Op with_epsilon(ScalarOp op, std::vector<std::string> spellings, std::string mea
 
 std::vector<Op> arithmetic_ops() {
   using enum ScalarOp;
-  return {
+  std::vector<Op> ops = {
       binary(Add, "add", "add", "x + y"),
       binary(Sub, "sub", "subtract", "x - y"),
       binary(Mul, "mul", "multiply", "x * y"),
@@ -86,6 +86,7 @@ std::vector<Op> arithmetic_ops() {
        [](const Call& call) { return call.term("x").as(call.dtype("dtype")).tensor(); },
        Op::kCarries},
   };
+  return with_trait(Op::kElementwise, std::move(ops));
 }
 
 }  // namespace assay

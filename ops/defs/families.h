@@ -25,6 +25,12 @@ inline constexpr std::array kOpFamilies = {arithmetic_ops, activation_ops,  redu
                                            shape_ops,      slicing_ops,     indexing_ops,  product_ops,
                                            window_ops,     compression_ops, kv_cache_ops,  collective_ops};
 
+// The ops, each with one more trait.
+inline std::vector<Op> with_trait(Op::Trait trait, std::vector<Op> ops) {
+  for (Op& op : ops) op.traits |= trait;
+  return ops;
+}
+
 // In float64. The axes stay, with extent 1.
 Term mean(const Term& x, const std::vector<size_t>& axes);
 

@@ -133,7 +133,7 @@ Tensor bias_of(const Call& call, int64_t channels) {
 }
 
 std::vector<Op> product_ops() {
-  return {
+  std::vector<Op> ops = {
       {{"mil matmul(x, y, transpose_x=false, transpose_y=false)", "relax matmul(x1:x, x2:y, out_dtype?)"},
        "The matrix product, with NumPy's rules for vectors and batches",
        matmul},
@@ -142,6 +142,7 @@ std::vector<Op> product_ops() {
        "Sums the products of two tensors over the letters that the result lacks",
        einsum_by_equation},
   };
+  return with_trait(Op::kSums, std::move(ops));
 }
 
 }  // namespace assay

@@ -110,13 +110,14 @@ std::vector<TensorType> conv_types(const Call& call, std::string_view name, cons
 }  // namespace
 
 std::vector<Op> window_ops() {
-  return {
+  std::vector<Op> ops = {
       {{"mil conv(x, weight, bias?, strides?, pad_type='valid', pad?, dilations?, groups=1)"},
        "Cross-correlation over any number of spatial axes, in groups of channels",
        conv,
        0,
        conv_types},
   };
+  return with_trait(Op::kSums, std::move(ops));
 }
 
 }  // namespace assay
