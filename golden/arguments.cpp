@@ -20,6 +20,9 @@ class Gatherer {
         symbols_(function.symbols) {}
 
   std::vector<Value> run() {
+    const ArgumentHooks& hooks = supply_.hooks();
+    const EntryCall call{function_, sources_.step.name, context_};
+    if (hooks.preset) preset_ = hooks.preset(call);
     std::vector<Value> values;
     std::vector<std::string> names;
     for (const int id : function_.body.parameters) {
@@ -42,6 +45,7 @@ class Gatherer {
       if (!advice_.empty() && !first_open_) first_open_ = parameter.span;
     }
     if (!advice_.empty()) throw unsized();
+    if (hooks.gathered) hooks.gathered(call, values);
     return values;
   }
 
@@ -91,6 +95,7 @@ class Gatherer {
         elements.push_back(supplied(fmt::format("{}.{}", name, elements.size()), element));
       return elements;
     }
+    if (const auto preset = preset_.find(name); preset != preset_.end()) return preset->second;
     if (const Tensor tensor = supply_.files().find(name, context_.rank, type.dtype)) return as_parameter(tensor, type);
     const GivenShape* given = supply_.given_shape(name);
     if (const auto dtype = given && given->dtype ? given->dtype : type.dtype; given && dtype)
@@ -174,6 +179,7 @@ class Gatherer {
   Supply& supply_;
   const Context& context_;
   Symbols symbols_;
+  std::map<std::string, Value> preset_;
   std::vector<std::string> advice_;
   Span first_open_;
 };

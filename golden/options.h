@@ -1,13 +1,29 @@
 // Everything that decides what a run computes and records.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 
+#include "golden/synthesis.h"
 #include "interp/machine.h"
 #include "io/file.h"
 
 namespace assay {
+
+// One call of an entry function.
+struct EntryCall {
+  const Function& function;
+  const std::string& step;  // empty without a plan
+  const Context& context;
+};
+
+// How one run passes its inputs on to another. Either may be null.
+struct ArgumentHooks {
+  // Values that take the place of files and synthesis, by name. Element i of a tuple is `name.i`.
+  std::function<std::map<std::string, Value>(const EntryCall&)> preset;
+  std::function<void(const EntryCall&, const std::vector<Value>& arguments)> gathered;
+};
 
 struct RunOptions {
   fs::path model;
@@ -25,6 +41,8 @@ struct RunOptions {
   tir::Tiers tiers = tir::Tiers::Both;
   std::vector<std::string> dumps;  // globs
   bool dump_taps = false;
+  Texture texture = Texture::Ordinary;
+  ArgumentHooks hooks;
 };
 
 struct GivenShape {

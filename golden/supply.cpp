@@ -98,7 +98,14 @@ Tensor Supply::stand_in(const std::string& name, const TensorType& type, const C
 
 Tensor Supply::stand_in(const std::shared_ptr<Demand>& demand, const Context& context) {
   if (context.is_check || !options_.seed) return placeholder(demand->type, {demand});
-  return synthesize(recipe_for(*demand, *options_.seed, context.rank), demand->type);
+  const Recipe recipe = recipe_for(*demand, *options_.seed, context.rank);
+  const Tensor tensor = synthesize(recipe, demand->type);
+  return takes_texture(*demand, options_.texture) ? textured(tensor, recipe, options_.texture) : tensor;
+}
+
+bool Supply::is_changed_by(Texture texture) const {
+  return std::ranges::any_of(in_order_,
+                             [&](const auto& demand) { return demand->is_read && takes_texture(*demand, texture); });
 }
 
 std::vector<Supply::Synthesized> Supply::synthesized() const {

@@ -21,6 +21,9 @@ class Supply final : public ConstantSource {
 
   TensorFiles& files() { return files_; }
   bool synthesizes() const { return options_.seed.has_value(); }
+  const ArgumentHooks& hooks() const { return options_.hooks; }
+  // Whether `texture` would change any input.
+  bool is_changed_by(Texture texture) const;
   const GivenShape* given_shape(const std::string& name);
 
   // The record of a tensor that nobody supplied. Its name and `key` identify it from the check to the run.

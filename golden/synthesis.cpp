@@ -7,6 +7,7 @@
 
 #include "ir/error.h"
 #include "ops/engine/lanes.h"
+#include "ops/engine/term.h"
 #include "ops/numeric/rounding.h"
 #include "ops/simd/kernels.h"
 
@@ -99,6 +100,10 @@ class Synthetic final : public Generator {
 
 // Integers that index nothing are most often positions or counts.
 constexpr double kSmallIntegers = 16;
+// A textured tensor is held whole, unlike an ordinary one.
+constexpr int64_t kLargestTextured = int64_t{1} << 24;
+// Enough to overflow exp in float32, but not a square in float16.
+constexpr double kOutlierGain = 64;
 
 }  // namespace
 
@@ -132,6 +137,21 @@ Recipe recipe_for(const Demand& demand, int64_t seed, int rank) {
 Tensor synthesize(const Recipe& recipe, const TensorType& type) {
   return {type, std::make_shared<Storage>(unpacked(type.dtype), element_count(type.shape),
                                           std::make_shared<Synthetic>(recipe, type.dtype))};
+}
+
+bool takes_texture(const Demand& demand, Texture texture) {
+  if (texture == Texture::Ordinary || demand.is_constant || !is_float(demand.type.dtype) ||
+      element_count(demand.type.shape) > kLargestTextured)
+    return false;
+  return demand.use.kind <= (texture == Texture::Ties ? Use::Kind::Multiplier : Use::Kind::Plain);
+}
+
+Tensor textured(const Tensor& tensor, const Recipe& recipe, Texture texture) {
+  const Term x(tensor, Precision::Declared);
+  const double step = std::ldexp(0.5, std::ilogb(recipe.spread));
+  return dense((texture == Texture::Ties ? Term::apply(ScalarOp::RoundEven, {x / step}) * step
+                                         : select(less(recipe.spread * 15 / 16, abs(x)), x * kOutlierGain, x))
+                   .tensor());
 }
 
 }  // namespace assay

@@ -24,4 +24,15 @@ struct Recipe {
 Recipe recipe_for(const Demand& demand, int64_t seed, int rank);
 Tensor synthesize(const Recipe& recipe, const TensorType& type);
 
+// Ways to make synthetic inputs harder on a program. Golden runs use ordinary ones.
+enum class Texture : uint8_t {
+  Ordinary,
+  Ties,   // a few distinct values, with zero among them
+  Large,  // one element in 16 is about 100 in size
+};
+
+// Weights and tensors that must stay positive keep their ordinary values.
+bool takes_texture(const Demand& demand, Texture texture);
+Tensor textured(const Tensor& tensor, const Recipe& recipe, Texture texture);
+
 }  // namespace assay

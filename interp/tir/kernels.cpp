@@ -81,6 +81,7 @@ std::vector<Tensor> Kernels::call(const Kernel& kernel, const std::vector<Kernel
     }
   }
 
+  if (inspect_ && !context.is_check && context.precision == Precision::Declared) inspect_(launch);
   const std::vector<Demands> origins =
       context.is_check ? note_uses(kernel, symbols, launch.given) : std::vector<Demands>();
   const std::vector<Tensor> by_buffer = context.is_check ? std::vector<Tensor>() : run(known, launch);

@@ -1,6 +1,7 @@
 // Calls kernels: binds their sizes, checks their arguments, and picks the tier.
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "interp/tir/array/plan.h"
@@ -25,6 +26,9 @@ class Kernels {
   // By argument: the results, and null for the others.
   std::vector<Tensor> call(const Kernel& kernel, const std::vector<KernelArgument>& arguments, const Context& context);
 
+  // `inspect` is called before each launch in declared precision.
+  void inspect_launches(std::function<void(const Launch&)> inspect) { inspect_ = std::move(inspect); }
+
   // Why the array tier stepped aside, for each kernel where it did.
   const std::map<std::string, std::string>& on_plain_tier() const { return on_plain_tier_; }
 
@@ -38,6 +42,7 @@ class Kernels {
   std::vector<Tensor> run(Known& known, const Launch& launch);
 
   Tiers tiers_;
+  std::function<void(const Launch&)> inspect_;
   std::map<const Kernel*, Known> known_;
   std::map<std::string, std::string> on_plain_tier_;
 };

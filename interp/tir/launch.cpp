@@ -47,6 +47,12 @@ Tensor Launch::start_result(size_t buffer) const {
   return result;
 }
 
+std::string element_name(const std::string& tensor, const Shape& shape, int64_t element) {
+  Shape index = row_major_strides(shape);
+  for (size_t axis = 0; axis < index.size(); ++axis) index[axis] = element / index[axis] % shape[axis];
+  return tensor + to_string(index);
+}
+
 Kernel widened(const Kernel& kernel) {
   Kernel copy = kernel;
   for (Symbol& symbol : copy.symbols) symbol.dtype = wide(symbol.dtype);

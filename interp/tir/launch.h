@@ -19,8 +19,30 @@ struct Launch {
   Tensor start_result(size_t buffer) const;
 };
 
+// "x[1, 2]", for the element of that number in row-major order.
+std::string element_name(const std::string& tensor, const Shape& shape, int64_t element);
+
 // The definition: statements run one after another, with every index checked. Returns the results, by buffer.
 std::vector<Tensor> run_plain(const Launch& launch);
+
+// Sees each step that the plain tier takes.
+class Watcher {
+ public:
+  virtual ~Watcher() = default;
+  // A loop begins its iteration `count`, from 0, or a block begins.
+  virtual void enter(const Stmt& /*stmt*/, int64_t /*count*/) {}
+  virtual void leave() {}
+  virtual void allocated(int /*buffer*/, const Shape& /*shape*/) {}
+  virtual void loaded(const Expr& /*load*/, int64_t /*element*/) {}
+  // `changes` is false if the element had that value already.
+  virtual void stored(const Stmt& /*store*/, int64_t /*element*/, bool /*changes*/) {}
+  virtual void computed(const Expr& /*expr*/, Scalar /*a*/, Scalar /*b*/, Scalar /*result*/) {}
+  // The walk ends at the next store once this is true.
+  virtual bool has_seen_enough() const { return false; }
+};
+
+// Runs the plain tier for the watcher's sake, up to the first fault. False if it ran out of `most_stores` first.
+bool watch(const Launch& launch, Watcher& watcher, int64_t most_stores);
 
 // The same kernel with every floating-point value in float64.
 Kernel widened(const Kernel& kernel);

@@ -28,6 +28,8 @@ struct PoisonArrived : std::exception {
   std::string consequence;
 };
 
+struct WalkEnded : std::exception {};
+
 struct Memory {
   Tensor tensor;
   std::byte* data = nullptr;
@@ -53,6 +55,12 @@ class Walker {
         attach(memory_[id], dense(launch.given[id]), false);
       }
     }
+  }
+
+  void show(Watcher& watcher, int64_t most_stores) {
+    watcher_ = &watcher;
+    stores_left_ = most_stores;
+    execute(kernel_.body);
   }
 
   std::vector<Tensor> run() {
@@ -83,9 +91,7 @@ class Walker {
     const Memory& memory = memory_[id];
     for (int64_t i = 0, count = memory.tensor.count(); i < count; ++i) {
       if (memory.marks[i] == 1) continue;
-      Shape index = memory.tensor.strides();
-      for (size_t axis = 0; axis < index.size(); ++axis) index[axis] = i / index[axis] % memory.tensor.shape()[axis];
-      const std::string element = kernel_.buffers[id].name + to_string(index);
+      const std::string element = element_name(kernel_.buffers[id].name, memory.tensor.shape(), i);
       if (memory.marks[i] != 0) throw PoisonArrived(memory.marks[i] - 1, "its value reaches the result " + element);
       throw fault("nothing writes {}, which is a result of {}", element, kernel_.name).at(kernel_.buffers[id].span);
     }
@@ -124,11 +130,17 @@ class Walker {
           break;
         case Stmt::Kind::Block:
           open_.push_back(&stmt);
-          execute(stmt.body);
+          execute_inside(stmt, 0);
           open_.pop_back();
           break;
       }
     }
+  }
+
+  void execute_inside(const Stmt& stmt, int64_t count) {
+    if (watcher_) watcher_->enter(stmt, count);
+    execute(stmt.body);
+    if (watcher_) watcher_->leave();
   }
 
   void loop(const Stmt& stmt) {
@@ -137,7 +149,7 @@ class Walker {
     open_.push_back(&stmt);
     for (int64_t i = 0; i < extent; ++i) {
       variables_[stmt.id] = {Scalar::of_integer(integer_function(ScalarOp::Add, DType::I64, first, i))};
-      execute(stmt.body);
+      execute_inside(stmt, i);
     }
     open_.pop_back();
   }
@@ -147,6 +159,7 @@ class Walker {
     Shape shape;
     for (const ExprPtr& size : buffer.shape) shape.push_back(steering(*size, "the size of a buffer"));
     attach(memory_[stmt.id], Tensor::allocate({buffer.dtype, shape}), true);
+    if (watcher_) watcher_->allocated(stmt.id, shape);
   }
 
   // The element's number, or -1 if an index is out of range.
@@ -201,8 +214,16 @@ class Walker {
     if (poison != 0)
       throw PoisonArrived(poison, fmt::format("its value is the index of a store on line {}", locate(stmt.span).line));
     if (element < 0) throw bad_access("store to", stmt.id, stmt.exprs, stmt.span);
+    if (watcher_) show_store(stmt, element, datum.value);
     store_element(memory.dtype, memory.data, element, datum.value);
     memory.marks[element] = datum.poison + 1;
+  }
+
+  void show_store(const Stmt& stmt, int64_t element, Scalar value) {
+    if (stores_left_-- == 0 || watcher_->has_seen_enough()) throw WalkEnded();
+    const Memory& memory = memory_[stmt.id];
+    const auto held = [&] { return encode(memory.dtype, load_element(memory.dtype, memory.data, element)); };
+    watcher_->stored(stmt, element, memory.marks[element] == 0 || held() != encode(memory.dtype, value));
   }
 
   Datum load(const Expr& expr) {
@@ -210,6 +231,7 @@ class Walker {
     Poison poison = 0;
     const int64_t element = address(memory, expr.args, poison);
     if (poison != 0) return {.poison = poison};
+    if (watcher_ && element >= 0) watcher_->loaded(expr, element);
     const Poison mark = element < 0 ? 0 : memory.marks ? memory.marks[element] : 1;
     if (mark != 0) return {load_element(memory.dtype, memory.data, element), mark - 1};
     if (bad_loads_ < kLastPoison) ++bad_loads_;
@@ -229,7 +251,9 @@ class Walker {
     const Datum b = expr.args.size() == 2 ? evaluate(*expr.args[1]) : a;
     if (a.poison != 0 || b.poison != 0) return {.poison = a.poison != 0 ? a.poison : b.poison};
     try {
-      return {apply(expr.op, expr.args[0]->dtype, expr.dtype, a.value, b.value)};
+      const Scalar result = apply(expr.op, expr.args[0]->dtype, expr.dtype, a.value, b.value);
+      if (watcher_) watcher_->computed(expr, a.value, b.value, result);
+      return {result};
     } catch (Error& error) {
       throw error.at(expr.span);
     }
@@ -242,6 +266,8 @@ class Walker {
   std::vector<const Stmt*> open_;  // the loops and blocks around the current statement
   Poison bad_loads_ = 0;
   Poison stop_at_;
+  Watcher* watcher_ = nullptr;
+  int64_t stores_left_ = 0;
 };
 
 }  // namespace
@@ -256,6 +282,19 @@ std::vector<Tensor> run_plain(const Launch& launch) {
       throw error.note(arrival.consequence);
     }
   }
+}
+
+bool watch(const Launch& launch, Watcher& watcher, int64_t most_stores) {
+  try {
+    Walker(launch, 0).show(watcher, most_stores);
+  } catch (const WalkEnded&) {
+    return watcher.has_seen_enough();
+  } catch (const PoisonArrived&) {
+    return true;  // the run itself reports faults
+  } catch (const Error&) {
+    return true;
+  }
+  return true;
 }
 
 }  // namespace assay::tir

@@ -1,0 +1,129 @@
+#include "golden/check/equivalence.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "golden/check/damage.h"
+#include "golden/check/hazards.h"
+#include "interp/tir/threads.h"
+#include "ir/error.h"
+#include "parsers/load.h"
+
+namespace assay::checking {
+namespace {
+
+// Of the typical size of an output's elements. A reordered sum in float64 stays far below it, and one rounding in
+// float32 does not.
+constexpr double kTolerance = 1e-9;
+
+std::vector<std::string> names_of(const std::vector<Output>& outputs) {
+  std::vector<std::string> names;
+  for (const Output& output : outputs) names.push_back(label_of(output));
+  return names;
+}
+
+// The median, so that the huge values of a mask hide nothing.
+double typical_size(const std::vector<Scalar>& reals) {
+  std::vector<double> sizes;
+  for (const Scalar value : reals) {
+    if (std::isfinite(value.real) && value.real != 0) sizes.push_back(std::fabs(value.real));
+  }
+  if (sizes.empty()) return 0;
+  const auto middle = sizes.begin() + (std::ssize(sizes) - 1) / 2;
+  std::ranges::nth_element(sizes, middle);
+  return *middle;
+}
+
+bool agree(double a, double b, double typical) {
+  if (!std::isfinite(a) || !std::isfinite(b)) return a == b || (std::isnan(a) && std::isnan(b));
+  return std::fabs(a - b) <= kTolerance * std::max(typical, std::fabs(a));
+}
+
+std::optional<std::string> difference(const std::string& name, const Tensor& ours, const Tensor& theirs) {
+  const bool is_real = is_float(ours.dtype());
+  if (ours.shape() != theirs.shape() || is_real != is_float(theirs.dtype()))
+    return fmt::format("`{}` is {}, not {}", name, to_string(theirs.type()), to_string(ours.type()));
+  const std::vector<Scalar> a = elements_of(ours);
+  const std::vector<Scalar> b = elements_of(theirs);
+  const double typical = is_real ? typical_size(a) : 0;
+  int64_t count = 0;
+  int64_t first = 0;
+  for (int64_t i = 0; i < std::ssize(a); ++i) {
+    if (!(is_real ? agree(a[i].real, b[i].real, typical) : a[i].integer == b[i].integer) && count++ == 0) first = i;
+  }
+  if (count == 0) return std::nullopt;
+  return fmt::format("{} is {}, not {}; {} of {} elements differ", tir::element_name(name, ours.shape(), first),
+                     spelled(theirs.dtype(), b[first]), spelled(ours.dtype(), a[first]), count, a.size());
+}
+
+std::optional<std::string> difference(const std::vector<Output>& ours, const std::vector<Output>& theirs,
+                                      const NameMap& map, int shards) {
+  if (ours.size() != theirs.size()) return fmt::format("it has {} outputs, not {}", theirs.size(), ours.size());
+  const std::vector<std::string> our_names = names_of(ours);
+  const std::vector<std::string> names = names_of(theirs);
+  // Passes renumber variables, so a name that is shared by chance means nothing.
+  const auto places = pair_names(our_names, names, map, std::ranges::is_permutation(our_names, names));
+  for (size_t i = 0; i < theirs.size(); ++i) {
+    const Tensor expected = shard_of(ours[places[i].value_or(i)].tensor, theirs[i].tensor.shape(), 0, shards);
+    if (auto found = difference(names[i], expected, theirs[i].tensor)) return found;
+  }
+  return std::nullopt;
+}
+
+// Threads run one after another here, so a race that a pass brings in changes no output.
+std::vector<Output> run_other(RunOptions options, const Module& module, Report& report) {
+  StepObserver nobody;
+  bool has_threads = false;
+  for (const Kernel& kernel : module.kernels) has_threads |= tir::has_threads(kernel);
+  if (has_threads) {
+    options.precision = Precision::Declared;
+    Session declared(options, module);
+    RaceChecker races(report);
+    declared.runtime().kernels.inspect_launches([&](const tir::Launch& launch) { races.inspect(launch); });
+    declared.run(nobody);
+  }
+  options.precision = Precision::F64;
+  return Session(options, module).run(nobody);
+}
+
+}  // namespace
+
+void compare_dumps(Session& model, const std::vector<fs::path>& others, const RunOptions& options, const NameMap& map,
+                   SharedInputs& inputs, Report& report) {
+  StepObserver nobody;
+  const std::vector<Output> expected = model.run(nobody);
+  for (const auto& entry : map) {
+    if (!inputs.has(entry.first) && std::ranges::count(expected, entry.first, &Output::name) == 0)
+      throw bad_input("--map names `{}`, which is no input or output of the model", entry.first);
+  }
+  report.equivalent.clear();
+  for (const fs::path& path : others) {
+    const Module module = load_module(path, options.links);
+    RunOptions own = options;
+    own.model = path;
+    own.shapes.clear();
+    own.per_rank.clear();
+    own.hooks = inputs.replaying();
+    if (!has_collectives(module) && has_collectives(model.module())) own.ranks = 1;
+    drop_foreign_dims(own, module);
+
+    Finding finding{Problem::Difference, path.string()};
+    std::optional<std::string> change;
+    try {
+      change = difference(expected, run_other(own, module, report), map, own.ranks / model.options().ranks);
+    } catch (Error& error) {
+      if (error.kind() != Error::Kind::Fault) throw error.note("while running " + path.string());
+      finding.problem = Problem::Fault;
+      change = error.what();
+    }
+    if (change) {
+      finding.message = fmt::format("{} {} the answer: {}", path.string(),
+                                    others.size() > 1 ? "is the first to change" : "changes", *change);
+      report.findings.push_back(std::move(finding));
+    }
+    if (!report.findings.empty()) return;
+    report.equivalent.push_back(path.string());
+  }
+}
+
+}  // namespace assay::checking
