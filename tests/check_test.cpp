@@ -111,10 +111,10 @@ TEST_CASE("check ranks ops by their own rounding") {
 
 TEST_CASE("check tries large values and ties") {
   CHECK_HAS(found(checked(relax("x: R.Tensor((256,), 'float32')", {"return R.exp(x)"}))), "only with large inputs");
-  const std::string parameters = "x: R.Tensor((256,), 'float32'), z: R.Tensor((256,), 'float32')";
-  CHECK_HAS(
-      found(compared({relax(parameters, {"return R.less(x, z)"}), relax(parameters, {"return R.less_equal(x, z)"})})),
-      "only with tied inputs");
+  const std::string strict =
+      kernel("x: T.Buffer((64,), 'float32'), z: T.Buffer((64,), 'float32'), y: T.Buffer((64,), 'bool')",
+             {"for i in range(64):", "    y[i] = x[i] < z[i]"});
+  CHECK_HAS(found(compared({strict, replaced(strict, "<", "<=")})), "only with tied inputs");
 }
 
 TEST_CASE("check reports a race with its element and both threads") {
@@ -155,6 +155,16 @@ TEST_CASE("check names the first dump that changes the answer") {
   CHECK_HAS(found(report), "pass2 is the first to change the answer: y[0]");
   CHECK(report.equivalent.size() == 1);
   CHECK_HAS(found(compared({forwards, summing("for i in range(n + 1):", "i")})), "out of bounds");
+}
+
+TEST_CASE("check finds a pass that only narrows a type, or brings in a race") {
+  const std::string parameters = "x: R.Tensor((64,), 'float32')";
+  const std::string narrowed = relax(parameters, {"return R.astype(R.exp(R.astype(x, 'float16')), 'float32')"});
+  const std::string tamed = relax(parameters, {"return R.exp(R.astype(x, 'float64'))"});
+  CHECK_HAS(found(compared({tamed, narrowed})), "agrees in float64, but in declared precision");
+  CHECK_HAS(found(compared({summing("for i in range(n):", "i"),
+                            summing("for i in T.thread_binding(n, thread='threadIdx.x'):", "i")})),
+            "race on y[0]");
 }
 
 TEST_CASE("check binds by the map, then by name, then by position") {

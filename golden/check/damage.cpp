@@ -3,17 +3,17 @@
 #include <cmath>
 
 #include "ir/error.h"
+#include "ops/engine/lanes.h"
 #include "ops/engine/term.h"
 #include "ops/numeric/rounding.h"
 
 namespace assay::checking {
 
 std::vector<double> numbers_of(const Tensor& tensor) {
-  std::vector<double> numbers;
-  numbers.reserve(tensor.count());
-  const DType dtype = tensor.dtype();
-  for (const Scalar element : elements_of(tensor))
-    numbers.push_back(is_float(dtype) ? element.real : as_double(dtype, element));
+  const Tensor flat =
+      dense(is_float(tensor.dtype()) ? tensor : Term(tensor, Precision::Declared).as(DType::F64).tensor());
+  std::vector<double> numbers(flat.count());
+  load_lanes(flat.storage(), flat.offset(), 1, flat.count(), Lane::Double, numbers.data());
   return numbers;
 }
 

@@ -58,6 +58,11 @@ void choose_sizes(RunOptions& options, const Module& module, Report& report) {
     for (const std::string& symbol : symbols.open_symbols(*type))
       is_sized ? void(settled.insert(symbol)) : open.push_back(symbol);
   }
+  if (const Kernel* kernel = module.find_function(entry.name) ? nullptr : module.find_kernel(entry.name)) {
+    for (const auto& [is_buffer, id] : kernel->parameters) {
+      if (!is_buffer && is_int(kernel->symbols[id].dtype)) open.push_back(kernel->symbols[id].name);
+    }
+  }
   std::string chosen;
   size_t count = 0;
   for (const std::string& symbol : open) {

@@ -5,7 +5,6 @@
 
 #include "golden/check/damage.h"
 #include "golden/check/hazards.h"
-#include "interp/tir/threads.h"
 #include "ir/error.h"
 #include "parsers/load.h"
 
@@ -56,34 +55,47 @@ std::optional<std::string> difference(const std::string& name, const Tensor& our
                      spelled(theirs.dtype(), b[first]), spelled(ours.dtype(), a[first]), count, a.size());
 }
 
-std::optional<std::string> difference(const std::vector<Output>& ours, const std::vector<Output>& theirs,
-                                      const NameMap& map, int shards) {
-  if (ours.size() != theirs.size()) return fmt::format("it has {} outputs, not {}", theirs.size(), ours.size());
-  const std::vector<std::string> our_names = names_of(ours);
-  const std::vector<std::string> names = names_of(theirs);
-  // Passes renumber variables, so a name that is shared by chance means nothing.
-  const auto places = pair_names(our_names, names, map, std::ranges::is_permutation(our_names, names));
-  for (size_t i = 0; i < theirs.size(); ++i) {
-    const Tensor expected = shard_of(ours[places[i].value_or(i)].tensor, theirs[i].tensor.shape(), 0, shards);
-    if (auto found = difference(names[i], expected, theirs[i].tensor)) return found;
+// The outputs of one dump in both precisions.
+struct Answer {
+  std::vector<Output> exact;
+  std::vector<Output> declared;
+
+  double error(size_t output) const {
+    if (output >= declared.size() || declared[output].tensor.shape() != exact[output].tensor.shape()) return INFINITY;
+    return relative_error(numbers_of(declared[output].tensor), numbers_of(exact[output].tensor));
   }
-  return std::nullopt;
+};
+
+// `races` may be null. Threads run one after another here, so a race that a pass brings in changes no output.
+std::vector<Output> outputs_of(RunOptions options, const Module& module, Precision precision, RaceChecker* races) {
+  options.precision = precision;
+  Session session(std::move(options), module);
+  if (races) session.runtime().kernels.inspect_launches([&](const tir::Launch& launch) { races->inspect(launch); });
+  StepObserver nobody;
+  return session.run(nobody);
 }
 
-// Threads run one after another here, so a race that a pass brings in changes no output.
-std::vector<Output> run_other(RunOptions options, const Module& module, Report& report) {
-  StepObserver nobody;
-  bool has_threads = false;
-  for (const Kernel& kernel : module.kernels) has_threads |= tir::has_threads(kernel);
-  if (has_threads) {
-    options.precision = Precision::Declared;
-    Session declared(options, module);
-    RaceChecker races(report);
-    declared.runtime().kernels.inspect_launches([&](const tir::Launch& launch) { races.inspect(launch); });
-    declared.run(nobody);
+std::optional<std::string> difference(const Answer& ours, const Answer& theirs, const NameMap& map, int shards) {
+  if (ours.exact.size() != theirs.exact.size())
+    return fmt::format("it has {} outputs, not {}", theirs.exact.size(), ours.exact.size());
+  const std::vector<std::string> our_names = names_of(ours.exact);
+  const std::vector<std::string> names = names_of(theirs.exact);
+  // Passes renumber variables, so a name that is shared by chance means nothing.
+  const auto places = pair_names(our_names, names, map, std::ranges::is_permutation(our_names, names));
+  for (size_t i = 0; i < names.size(); ++i) {
+    const size_t place = places[i].value_or(i);
+    const Tensor& tensor = theirs.exact[i].tensor;
+    if (auto found = difference(names[i], shard_of(ours.exact[place].tensor, tensor.shape(), 0, shards), tensor))
+      return found;
+    // Float64 is blind to a pass that only narrows a type.
+    const double error = theirs.error(i);
+    if (error > kLostFraction && ours.error(place) < kLostFraction / 4) {
+      return fmt::format(
+          "`{}` agrees in float64, but in declared precision its relative error grows from {:.2g} to {:.2g}", names[i],
+          ours.error(place), error);
+    }
   }
-  options.precision = Precision::F64;
-  return Session(options, module).run(nobody);
+  return std::nullopt;
 }
 
 }  // namespace
@@ -91,9 +103,9 @@ std::vector<Output> run_other(RunOptions options, const Module& module, Report& 
 void compare_dumps(Session& model, const std::vector<fs::path>& others, const RunOptions& options, const NameMap& map,
                    SharedInputs& inputs, Report& report) {
   StepObserver nobody;
-  const std::vector<Output> expected = model.run(nobody);
+  const Answer expected{model.run(nobody), outputs_of(model.options(), model.module(), Precision::Declared, nullptr)};
   for (const auto& entry : map) {
-    if (!inputs.has(entry.first) && std::ranges::count(expected, entry.first, &Output::name) == 0)
+    if (!inputs.has(entry.first) && std::ranges::count(expected.exact, entry.first, &Output::name) == 0)
       throw bad_input("--map names `{}`, which is no input or output of the model", entry.first);
   }
   report.equivalent.clear();
@@ -110,7 +122,10 @@ void compare_dumps(Session& model, const std::vector<fs::path>& others, const Ru
     Finding finding{Problem::Difference, path.string()};
     std::optional<std::string> change;
     try {
-      change = difference(expected, run_other(own, module, report), map, own.ranks / model.options().ranks);
+      RaceChecker races(report);
+      Answer answer{.declared = outputs_of(own, module, Precision::Declared, &races)};
+      answer.exact = outputs_of(own, module, Precision::F64, nullptr);
+      change = difference(expected, answer, map, own.ranks / model.options().ranks);
     } catch (Error& error) {
       if (error.kind() != Error::Kind::Fault) throw error.note("while running " + path.string());
       finding.problem = Problem::Fault;

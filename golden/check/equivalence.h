@@ -1,4 +1,4 @@
-// Compares dumps on the same inputs. They run in float64, where the order of a sum hardly matters.
+// Compares dumps on the same inputs. What decides is a run in float64, where the order of a sum hardly matters.
 #pragma once
 
 #include "golden/check/binding.h"

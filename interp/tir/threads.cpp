@@ -35,9 +35,21 @@ void number_loops(const Body& body, const Symbols& symbols, std::vector<const St
   }
 }
 
+// For each buffer, the axes that every store to it reduces over.
+void note_reductions(const Body& body, const std::map<const Stmt*, AxisSet>& blocks, AxisSet around,
+                     std::vector<AxisSet>& by_buffer) {
+  for (const Stmt& stmt : body) {
+    if (stmt.kind == Stmt::Kind::Store) by_buffer[stmt.id] &= around;
+    note_reductions(stmt.body, blocks, blocks.contains(&stmt) ? blocks.at(&stmt) : around, by_buffer);
+    note_reductions(stmt.otherwise, blocks, around, by_buffer);
+  }
+}
+
 class Separation {
  public:
-  explicit Separation(const Launch& launch) : kernel_(launch.kernel), program_(lower(launch)) {
+  explicit Separation(const Launch& launch)
+      : kernel_(launch.kernel), program_(lower(launch)), reduced_(kernel_.buffers.size(), ~AxisSet()) {
+    note_reductions(kernel_.body, reduced_axes(kernel_), 0, reduced_);
     number_loops(kernel_.body, launch.symbols, loops_);
   }
 
@@ -49,13 +61,14 @@ class Separation {
       const auto keeps_clear = [&](const Stage& other) {
         return (sharing == Sharing::Block && &other != &store) || uses_own_elements(other, store);
       };
-      return gives_each_thread_its_own(store, sharing) && std::ranges::all_of(program_.stages, keeps_clear);
+      return gives_each_thread_its_own(store) && std::ranges::all_of(program_.stages, keeps_clear);
     });
   }
 
  private:
-  // The digits that tell threads apart. Of two loops on one axis, the inner one does.
-  std::set<int> thread_digits(const Stage& stage, size_t first_axis) const {
+  // The digits that tell apart the threads that share a buffer. Of two loops on one axis, the inner one does.
+  std::set<int> thread_digits(const Stage& stage, int buffer) const {
+    const size_t first_axis = sharing_of(kernel_.buffers[buffer]) == Sharing::Block ? kBlockAxes : 0;
     std::array<int, kThreadAxes.size()> innermost{};
     for (const int loop : stage.loops) {
       if (const auto axis = thread_axis(*loops_[loop])) innermost[*axis] = loop;
@@ -64,13 +77,14 @@ class Separation {
     for (const int digit : stage.digits) {
       const int loop = program_.space[digit].loop;
       const auto axis = loop < 0 ? std::nullopt : thread_axis(*loops_[loop]);
-      if (axis && *axis >= first_axis && innermost[*axis] == loop) digits.insert(digit);
+      if (axis && *axis >= first_axis && innermost[*axis] == loop && (reduced_[buffer] >> *axis & 1) == 0)
+        digits.insert(digit);
     }
     return digits;
   }
 
-  bool gives_each_thread_its_own(const Stage& store, Sharing sharing) {
-    const std::set<int> digits = thread_digits(store, sharing == Sharing::Block ? kBlockAxes : 0);
+  bool gives_each_thread_its_own(const Stage& store) {
+    const std::set<int> digits = thread_digits(store, store.array);
     const auto tells_apart = [&](const std::vector<Affine>& indices) {
       return is_injective(program_.space, indices) && std::ranges::all_of(digits, [&](int digit) {
                return std::ranges::any_of(indices, [&](const Affine& index) { return index.coefficient(digit) != 0; });
@@ -82,7 +96,7 @@ class Separation {
   // Whether each thread of `stage` touches only those elements of the buffer that it writes in `store`.
   bool uses_own_elements(const Stage& stage, const Stage& store) const {
     if (stage.array != store.array && !stage.reads(store.array)) return true;
-    bool is_own = thread_digits(stage, 0) == thread_digits(store, 0) &&
+    bool is_own = thread_digits(stage, store.array) == thread_digits(store, store.array) &&
                   (stage.array != store.array || stage.indices == store.indices);
     stage.for_each_load([&](const Node& load, const Bounds&) {
       is_own &= load.array != store.array || load.affine_indices() == store.indices;
@@ -92,6 +106,7 @@ class Separation {
 
   const Kernel& kernel_;
   Program program_;
+  std::vector<AxisSet> reduced_;  // by buffer
   std::vector<const Stmt*> loops_;
 };
 
