@@ -117,6 +117,22 @@ TEST_CASE("check tries large values and ties") {
   CHECK_HAS(found(compared({strict, replaced(strict, "<", "<=")})), "only with tied inputs");
 }
 
+TEST_CASE("check excuses an underflow that large inputs cause and no output feels") {
+  // The largest of x is about 1.7 or about 110, so e is about 2^-17 or, below float16's least, 2^-29.
+  const auto returning = [](const std::string& result) {
+    return checked(mil("tensor<fp16, [256]> x",
+                       "tensor<fp16, [256]> s = mul(x = x, y = x);\n"
+                       "tensor<fp16, [1]> m = reduce_max(x = s, keep_dims = bool(true));\n"
+                       "tensor<fp16, [1]> e = real_div(x = fp16(0x1p-15), y = m);\n"
+                       "tensor<fp16, [1]> y = add(x = m, y = e);",
+                       result));
+  };
+  const Report unfelt = returning("y");
+  CHECK(found(unfelt) == "");
+  CHECK_HAS(listed(unfelt.notes), "`e` underflows");
+  CHECK_HAS(found(returning("e")), "underflows float16");
+}
+
 TEST_CASE("check reports a race with its element and both threads") {
   const std::string text = races({kBlocks, "    " + kThreads, "        y[t] = x[b * 4 + t]"}, 4);
   CHECK_HAS(text, "race on y[0]");

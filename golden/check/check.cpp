@@ -13,6 +13,7 @@ namespace assay::checking {
 namespace {
 
 constexpr int64_t kDefaultSeed = 1;
+constexpr double kHarmlessError = 0.01;
 constexpr std::array kTextures = {std::pair{Texture::Ordinary, "seeded"}, std::pair{Texture::Ties, "tied"},
                                   std::pair{Texture::Large, "large"}};
 
@@ -59,6 +60,15 @@ std::vector<Loss> losses_of(const std::vector<Output>& outputs, const Session& s
   return losses;
 }
 
+// Large inputs are bound to drown some small term, such as a scaled epsilon.
+void excuse_underflows(Report& report) {
+  std::erase_if(report.findings, [&](const Finding& finding) {
+    if (finding.problem != Problem::Underflow) return false;
+    report.note(fmt::format("`{}` underflows on tied or large inputs, without harm to the outputs", finding.name));
+    return true;
+  });
+}
+
 void examine(Session& session, Report& report) {
   RaceChecker races(report);
   PrecisionChecker precision(report);
@@ -68,10 +78,14 @@ void examine(Session& session, Report& report) {
   });
   try {
     const std::vector<Output> outputs = session.run(precision);
+    const bool is_ordinary = session.options().texture == Texture::Ordinary;
+    if (!is_ordinary && report.findings.empty()) return;
+    std::vector<Loss> losses = ranked(losses_of(outputs, session));
+    if (!is_ordinary && !losses.empty() && losses[0].error < kHarmlessError) excuse_underflows(report);
     // The ranking is for ordinary inputs, unless others show a problem.
-    if (session.options().texture != Texture::Ordinary && report.findings.empty()) return;
+    if (!is_ordinary && report.findings.empty()) return;
     report.ops = ranked(precision.losses());
-    report.outputs = ranked(losses_of(outputs, session));
+    report.outputs = std::move(losses);
   } catch (const Error& error) {
     // What was found before a fault may be its cause.
     if (error.kind() != Error::Kind::Fault || report.findings.empty()) throw;

@@ -70,6 +70,11 @@ std::optional<Finding> bad_cast(const Application& application, const Tensor& op
                     spelled(operand.dtype(), *changed), spelled(result.dtype(), elements_of(result)[element]));
 }
 
+bool is_not_finite(const Finding& finding) {
+  return finding.problem == Problem::Overflow || finding.problem == Problem::Infinity ||
+         finding.problem == Problem::Nan;
+}
+
 // One result in both precisions.
 struct Comparison {
   const Application& application;
@@ -124,7 +129,7 @@ void PrecisionChecker::applied(const Application& application) {
     const Comparison both{application, result_name(application, i), results[i], numbers_of(results[i]),
                           numbers_of(wide[i])};
     const std::optional<int64_t> lost = both.lost();
-    if (!finding) finding = both.not_finite(!reported_.empty());
+    if (!finding) finding = both.not_finite(std::ranges::any_of(report_.findings, is_not_finite));
     if (!finding && lost && std::isfinite(both.rounded[*lost])) finding = both.finding(*lost, {});
     is_damaged |= finding || lost;
 
