@@ -160,6 +160,13 @@ TEST_CASE("check assumes barriers for shared memory alone") {
   CHECK(staged("shared", "T") == "");
   CHECK_HAS(staged("shared", "T // 2"), "race on s[0]");
   CHECK_HAS(staged("global", "b * 4 + T"), "race on s[3]");
+  const auto restarting = [](const std::string& value) {
+    return races({"s = T.alloc_buffer((1,), 'float32', scope='shared')", kThreads, "    s[0] = T.float32(0)",
+                  "    s[0] = " + value, "    y[t] = s[0]"},
+                 4);
+  };
+  CHECK_HAS(restarting("s[0] + x[t]"), "race on s[0]");
+  CHECK(restarting("x[0]") == "");
 }
 
 TEST_CASE("check names the first dump that changes the answer") {

@@ -117,6 +117,7 @@ void compare_dumps(Session& model, const std::vector<fs::path>& others, const Ru
     own.per_rank.clear();
     own.hooks = inputs.replaying();
     if (!has_collectives(module) && has_collectives(model.module())) own.ranks = 1;
+    if (!module.find_function(own.function) && !module.find_kernel(own.function)) own.function.clear();
     drop_foreign_dims(own, module);
 
     Finding finding{Problem::Difference, path.string()};

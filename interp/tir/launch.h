@@ -35,7 +35,7 @@ class Watcher {
   virtual void allocated(int /*buffer*/, const Shape& /*shape*/) {}
   virtual void loaded(const Expr& /*load*/, int64_t /*element*/) {}
   // `changes` is false if the element had that value already.
-  virtual void stored(const Stmt& /*store*/, int64_t /*element*/, bool /*changes*/) {}
+  virtual void stored(const Stmt& /*store*/, int64_t /*element*/, uint64_t /*bits*/, bool /*changes*/) {}
   virtual void computed(const Expr& /*expr*/, Scalar /*a*/, Scalar /*b*/, Scalar /*result*/) {}
   // The walk ends at the next store once this is true.
   virtual bool has_seen_enough() const { return false; }

@@ -223,7 +223,8 @@ class Walker {
     if (stores_left_-- == 0 || watcher_->has_seen_enough()) throw WalkEnded();
     const Memory& memory = memory_[stmt.id];
     const auto held = [&] { return encode(memory.dtype, load_element(memory.dtype, memory.data, element)); };
-    watcher_->stored(stmt, element, memory.marks[element] == 0 || held() != encode(memory.dtype, value));
+    const uint64_t bits = encode(memory.dtype, value);
+    watcher_->stored(stmt, element, bits, memory.marks[element] == 0 || held() != bits);
   }
 
   Datum load(const Expr& expr) {

@@ -37,6 +37,7 @@ struct Access {
 };
 
 struct History {
+  uint64_t bits = 0;   // of the last write
   Access first_write;  // of the value that the element has
   Access last_write;
   Access first_read;
@@ -94,33 +95,36 @@ class RaceWatcher final : public Watcher {
   }
 
   void loaded(const Expr& load, int64_t element) override {
-    History* history = history_of(load.id, element);
-    if (!history) return;
+    if (!is_tracked(load.id)) return;
     const auto store = stores_.find(&load);
     const Access read = access(store == stores_.end() ? nullptr : store->second, load.span, false);
-    // If several threads wrote the same value, this one may be among them.
-    Access writers = history->last_write;
-    for (size_t axis = 0; axis < kThreadAxes.size(); ++axis) {
-      if (writers.thread[axis] != history->first_write.thread[axis]) writers.thread[axis] = kEveryThread;
-    }
-    if (is_unordered(load.id, writers, read)) report(load.id, element, history->last_write, read);
-    if (!history->first_read.span) history->first_read = read;
-    if (differ(history->first_read.thread, read.thread)) history->other_read = read;
+    for_each_history(load.id, element, read.statement, [&](History& history) {
+      // If several threads wrote the same value, this one may be among them.
+      Access writers = history.last_write;
+      for (size_t axis = 0; axis < kThreadAxes.size(); ++axis) {
+        if (writers.thread[axis] != history.first_write.thread[axis]) writers.thread[axis] = kEveryThread;
+      }
+      if (is_unordered(load.id, writers, read)) report(load.id, element, history.last_write, read);
+      if (!history.first_read.span) history.first_read = read;
+      if (differ(history.first_read.thread, read.thread)) history.other_read = read;
+    });
   }
 
-  void stored(const Stmt& store, int64_t element, bool changes) override {
-    History* history = history_of(store.id, element);
-    if (!history) return;
+  void stored(const Stmt& store, int64_t element, uint64_t bits, bool changes) override {
+    if (!is_tracked(store.id)) return;
     const Access write = access(&store, store.span, true);
-    if (changes) {
-      for (const Access* earlier :
-           {&history->first_write, &history->last_write, &history->first_read, &history->other_read}) {
-        if (is_unordered(store.id, *earlier, write)) report(store.id, element, *earlier, write);
+    for_each_history(store.id, element, &store, [&](History& history) {
+      if (history.last_write.span ? history.bits != bits : changes) {
+        for (const Access* earlier :
+             {&history.first_write, &history.last_write, &history.first_read, &history.other_read}) {
+          if (is_unordered(store.id, *earlier, write)) report(store.id, element, *earlier, write);
+        }
+        history = {};
       }
-      *history = {};
-    }
-    if (!history->first_write.span) history->first_write = write;
-    history->last_write = write;
+      if (!history.first_write.span) history.first_write = write;
+      history.last_write = write;
+      history.bits = bits;
+    });
   }
 
  private:
@@ -134,12 +138,20 @@ class RaceWatcher final : public Watcher {
   struct Tracked {
     Sharing sharing;
     Shape shape;
-    std::unordered_map<int64_t, History> histories;
+    std::map<const Stmt*, std::unordered_map<int64_t, History>> histories;  // of each statement, and of all under null
   };
 
-  History* history_of(int id, int64_t element) {
+  bool is_tracked(int buffer) const {
+    return buffers_[buffer].sharing != Sharing::Thread && places_.back().is_on_device;
+  }
+
+  // With barriers, a block's threads finish a statement together, so what other statements did between two threads'
+  // turns on the plain tier must not hide their meeting.
+  template <class Visit>
+  void for_each_history(int id, int64_t element, const Stmt* statement, const Visit& visit) {
     Tracked& buffer = buffers_[id];
-    return buffer.sharing == Sharing::Thread || !places_.back().is_on_device ? nullptr : &buffer.histories[element];
+    if (buffer.sharing == Sharing::Grid) visit(buffer.histories[nullptr][element]);
+    if (has_barriers_ && statement) visit(buffer.histories[statement][element]);
   }
 
   Access access(const Stmt* statement, const Span& span, bool writes) const {
