@@ -59,11 +59,11 @@ std::string summing(const std::string& loop, const std::string& index) {
 }  // namespace
 
 TEST_CASE("check names the op that overflows, though the output is finite") {
-  const std::string text = on_halves({"s = R.multiply(x, x)", "y = R.divide(x, s)", "return y"}, {1, 2, 300, 4});
-  CHECK_HAS(text, "model:3:");
-  CHECK_HAS(text, "overflows float16: 90000 becomes inf");
-  CHECK_HAS(text, "s[1, 0]");
-  CHECK_HAS(text, "1 finding on the given inputs");
+  const std::string shown = on_halves({"s = R.multiply(x, x)", "y = R.divide(x, s)", "return y"}, {1, 2, 300, 4});
+  CHECK_HAS(shown.c_str(), "model:3:");
+  CHECK_HAS(shown.c_str(), "overflows float16: 90000 becomes inf");
+  CHECK_HAS(shown.c_str(), "s[1, 0]");
+  CHECK_HAS(shown.c_str(), "1 finding on the given inputs");
 }
 
 TEST_CASE("check tells a lost row from a tail, and a new NaN from an old one") {
@@ -134,10 +134,10 @@ TEST_CASE("check excuses an underflow that large inputs cause and no output feel
 }
 
 TEST_CASE("check reports a race with its element and both threads") {
-  const std::string text = races({kBlocks, "    " + kThreads, "        y[t] = x[b * 4 + t]"}, 4);
-  CHECK_HAS(text, "race on y[0]");
-  CHECK_HAS(text, "(blockIdx.x = 0, threadIdx.x = 0) writes it on line 5");
-  CHECK_HAS(text, "(blockIdx.x = 1, threadIdx.x = 0) writes it on line 5");
+  const std::string shown = races({kBlocks, "    " + kThreads, "        y[t] = x[b * 4 + t]"}, 4);
+  CHECK_HAS(shown.c_str(), "race on y[0]");
+  CHECK_HAS(shown.c_str(), "(blockIdx.x = 0, threadIdx.x = 0) writes it on line 5");
+  CHECK_HAS(shown.c_str(), "(blockIdx.x = 1, threadIdx.x = 0) writes it on line 5");
   CHECK_HAS(races({"y[0] = T.float32(0)", kThreads, "    y[0] = y[0] + x[t]"}, 1), "(threadIdx.x = 1) reads it");
   CHECK_HAS(races({"for i in range(5):", "    y[i] = x[i]", kThreads, "    y[t] = y[t + 1]"}, 5), "race on y[1]");
 }

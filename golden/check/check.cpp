@@ -41,7 +41,7 @@ void for_each_trial(RunOptions options, const Module& module, Report& report,
 }
 
 std::vector<Loss> ranked(std::vector<Loss> losses) {
-  std::ranges::stable_sort(losses, std::greater(), &Loss::error);
+  std::ranges::sort(losses, {}, [](const Loss& loss) { return std::pair(-loss.error, std::string_view(loss.name)); });
   return losses;
 }
 
