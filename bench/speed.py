@@ -96,15 +96,8 @@ def bench_diff(bench: Bench) -> None:
     """The other side is a float64 run rounded to float16: honest, and nowhere the same bits."""
     dump, other = "attention-lut6.mil.txt", bench.scratch / "other"
     plain = bench.run(dump, ["--seed=1"], 5)
-    wide = [
-        bench.checks.parent / "dumps" / dump,
-        "--seed=1",
-        "--precision=f64",
-        "--dump=*",
-        "-o",
-        bench.scratch / "wide",
-    ]
-    bench.output_of(bench.assay, "run", *wide)
+    model = bench.checks.parent / "dumps" / dump
+    bench.output_of(bench.assay, "run", model, "--seed=1", "--precision=f64", "--dump=*", "-o", bench.scratch / "wide")
     other.mkdir()
     for file in (bench.scratch / "wide/tensors").iterdir():
         np.save(other / file.name, np.load(file).astype("float16"))

@@ -65,6 +65,12 @@ Supply::Synthesized read_synthesized(const Json& json) {
   const auto* distribution = std::ranges::find(kDistributions, json.at("distribution").get<std::string>());
   if (distribution == kDistributions.end())
     throw bad_input("the manifest names the unknown distribution {}", json["distribution"].dump());
+  const double spread = json.at("spread");
+  const bool counts = *distribution == std::string_view("integers");
+  if ((counts && !(spread >= 0 && spread <= 0x1p31)) ||
+      is_float(dtype_in(json.at("dtype"))) != (distribution == kDistributions.begin())) {
+    throw bad_input("the manifest's recipe for {} does not suit its type", json.at("name").dump());
+  }
   return {json.at("name"),
           {dtype_in(json.at("dtype")), json.at("shape").get<Shape>()},
           {json.at("seed"), json.at("stream"), static_cast<Recipe::Distribution>(distribution - kDistributions.begin()),
@@ -112,7 +118,10 @@ Manifest read_manifest(const fs::path& folder) {
     given.at("dump").get_to(options.dumps);
     given.at("dump_taps").get_to(options.dump_taps);
     for (const auto& source : json.at("sources").items()) manifest.sources[reached(source.key())] = source.value();
-    for (const Json& tensor : json.at("synthetic")) manifest.synthesized.push_back(read_synthesized(tensor));
+    for (const Json& entry : json.at("synthetic")) {
+      const Supply::Synthesized& tensor = manifest.synthesized.emplace_back(read_synthesized(entry));
+      options.recipes[{tensor.recipe.stream, to_string(tensor.type)}] = tensor.recipe;
+    }
     manifest.outputs = read_entries(json.at("outputs"));
     manifest.tensors = read_entries(json.at("tensors"));
   });

@@ -41,6 +41,8 @@ struct RunOptions {
   tir::Tiers tiers = tir::Tiers::Both;
   std::vector<std::string> dumps;  // globs
   bool dump_taps = false;
+  // Those of an earlier run, by stream and type, which take the place of the ones that would be chosen today.
+  std::map<std::pair<std::string, std::string>, Recipe> recipes;
   Texture texture = Texture::Ordinary;
   ArgumentHooks hooks;
 };

@@ -98,9 +98,17 @@ Tensor Supply::stand_in(const std::string& name, const TensorType& type, const C
 
 Tensor Supply::stand_in(const std::shared_ptr<Demand>& demand, const Context& context) {
   if (context.is_check || !options_.seed) return placeholder(demand->type, {demand});
-  const Recipe recipe = recipe_for(*demand, *options_.seed, context.rank);
+  const Recipe recipe = recipe_of(*demand, context.rank);
   const Tensor tensor = synthesize(recipe, demand->type);
   return takes_texture(*demand, options_.texture) ? textured(tensor, recipe, options_.texture) : tensor;
+}
+
+Recipe Supply::recipe_of(const Demand& demand, int rank) const {
+  for (const std::string& stream : {stream_of(demand.name, rank), stream_of(demand.name, std::nullopt)}) {
+    const auto recorded = options_.recipes.find({stream, to_string(demand.type)});
+    if (recorded != options_.recipes.end()) return recorded->second;
+  }
+  return recipe_for(demand, options_.seed.value_or(0), rank);
 }
 
 bool Supply::is_changed_by(Texture texture) const {
@@ -114,7 +122,7 @@ std::vector<Supply::Synthesized> Supply::synthesized() const {
     const auto blob = blobs_.find(demand.get());
     for (int rank = 0; options_.seed && demand->is_read && rank < (demand->differs_by_rank ? options_.ranks : 1);
          ++rank) {
-      all.push_back({demand->name, demand->type, recipe_for(*demand, *options_.seed, rank),
+      all.push_back({demand->name, demand->type, recipe_of(*demand, rank),
                      demand->differs_by_rank ? std::optional(rank) : std::nullopt,
                      blob == blobs_.end() ? nullptr : blob->second});
     }

@@ -50,6 +50,7 @@ class Supply final : public ConstantSource {
   Tensor tensor(const Constant& constant, const TensorType& type, const Context& context) override;
 
  private:
+  Recipe recipe_of(const Demand& demand, int rank) const;
   void settle_ranks();
   void require_complete() const;
   fs::path blob_path(const Constant& constant) const;

@@ -107,11 +107,15 @@ constexpr double kOutlierGain = 64;
 
 }  // namespace
 
+std::string stream_of(const std::string& name, std::optional<int> rank) {
+  return rank ? fmt::format("rank{}/{}", *rank, name) : name;
+}
+
 Recipe recipe_for(const Demand& demand, int64_t seed, int rank) {
   const DType dtype = demand.type.dtype;
   const Use& use = demand.use;
   Recipe recipe{.seed = seed,
-                .stream = demand.differs_by_rank ? fmt::format("rank{}/{}", rank, demand.name) : demand.name};
+                .stream = stream_of(demand.name, demand.differs_by_rank ? std::optional(rank) : std::nullopt)};
   if (!is_float(dtype)) {
     const bool is_index = use.kind == Use::Kind::Index;
     if (!is_index && (use.kind == Use::Kind::Bits || bits_of(dtype) <= 8)) {

@@ -2,6 +2,8 @@
 // needed. Manifests record recipes: how one is chosen may improve, but what one gives may never change.
 #pragma once
 
+#include <optional>
+
 #include "ops/placeholder.h"
 
 namespace assay {
@@ -20,6 +22,7 @@ struct Recipe {
   double spread = 0;
 };
 
+std::string stream_of(const std::string& name, std::optional<int> rank);
 // Values of the size that the tensor's use asks for.
 Recipe recipe_for(const Demand& demand, int64_t seed, int rank);
 Tensor synthesize(const Recipe& recipe, const TensorType& type);

@@ -7,22 +7,8 @@
 namespace assay {
 namespace {
 
-constexpr size_t kDeepestCalls = 1000;
 // In a check, results up to this size are kept computable, since shapes may depend on them.
 constexpr int64_t kLargestFolded = 256;
-
-bool is_unknown(const Value& value) {
-  return value.get<Unknown>() || (value.tuple() && std::ranges::any_of(*value.tuple(), is_unknown));
-}
-
-template <class Change>
-Value map_tensors(const Value& value, const Change& change) {
-  if (const auto* tensor = value.get<Tensor>()) return change(*tensor);
-  if (!value.tuple()) return value;
-  Value::Tuple elements;
-  for (const Value& element : *value.tuple()) elements.push_back(map_tensors(element, change));
-  return elements;
-}
 
 // What a check keeps of an op's result: its type, and which missing tensors' values it carries.
 Value abstracted(const Value& result, Call& call) {
@@ -47,8 +33,6 @@ Value abstracted(const Value& result, Call& call) {
     return placeholder(tensor.type(), std::move(kept));
   });
 }
-
-Value packed(std::vector<Value> values) { return values.size() == 1 ? std::move(values[0]) : Value(std::move(values)); }
 
 }  // namespace
 
@@ -219,176 +203,6 @@ void Machine::finish_op(Call call) {
   }
   call.values().clear();
   complete(result);
-}
-
-void Machine::execute_call(const Node& node) {
-  std::vector<Value> values = evaluate_operands(node);
-  if (node.destination && values.size() == 1 && values[0].tuple()) values = Value::Tuple(*values[0].tuple());
-  if (const Kernel* kernel = runtime_.module.find_kernel(node.callee))
-    return complete(call_kernel(node, *kernel, std::move(values)));
-
-  const Function* callee = runtime_.module.find_function(node.callee);
-  if (!callee) throw bad_input("{} is not defined", node.callee);
-  if (node.trailing && values.size() < callee->body.parameters.size()) values.push_back(evaluate(*node.trailing));
-  const std::string& result = node.results.empty() ? node.callee : frame().function.variables[node.results[0]].name;
-  std::string path = (frame().path.empty() ? "" : frame().path + "/") + (result.empty() ? node.callee : result);
-  // The caller's destination may be all that fixes a size, as for a kernel.
-  Dims dims;
-  if (node.destination && !callee->symbols.empty() && node.destination->kind == Type::Kind::Tensor) {
-    Symbols learned(callee->symbols);
-    learned.learn(callee->result_type, as_declared(*node.destination));
-    for (size_t id = 0; id < callee->symbols.size(); ++id) {
-      if (const auto& size = learned[id]) dims[callee->symbols[id].name] = size->integer;
-    }
-  }
-  enter_function(*callee, std::move(values), dims, std::move(path));
-}
-
-Value Machine::call_kernel(const Node& node, const Kernel& kernel, std::vector<Value> values) {
-  if (!node.destination) throw bad_input("the kernel {} must be called through R.call_tir", kernel.name);
-  const Value trailing = node.trailing ? evaluate(*node.trailing) : Value(ShapeValue());
-  for (size_t i = 0; i < values.size() && i < kernel.parameters.size(); ++i) {
-    if (!kernel.parameters[i].is_buffer || !values[i].get<std::shared_ptr<Object>>()) continue;
-    runtime_.constants.settle(values[i], tir::type_of(kernel.buffers[kernel.parameters[i].id]).fixed(), context_);
-  }
-  note_reads(node, values);
-  if (context_.is_check && has_unknowns_ &&
-      (is_unknown(values) || is_unknown(trailing) || is_unknown(as_declared(*node.destination)))) {
-    return as_declared(*node.destination);
-  }
-
-  std::vector<tir::KernelArgument> arguments;
-  arguments.resize(values.size());
-  const bool is_tuple = node.destination->kind == Type::Kind::Tuple;
-  const std::vector<Type> types = is_tuple ? node.destination->elements : std::vector{*node.destination};
-  std::vector<size_t> places;
-  for (size_t i = 0; i < types.size(); ++i) {
-    const int64_t reused = i < node.in_place.size() ? node.in_place[i] : -1;
-    if (reused >= std::ssize(values) || (reused >= 0 && arguments[reused].result))
-      throw bad_input("operand {} cannot be reused in place", reused);
-    places.push_back(reused < 0 ? arguments.size() : reused);
-    if (reused < 0) arguments.emplace_back();
-    arguments[places.back()].result = frame().symbols.tensor_type(types[i]);
-  }
-  if (!trailing.get<ShapeValue>()) throw bad_input("tir_vars must be a shape, not {}", describe(trailing));
-  for (const int64_t size : trailing.get<ShapeValue>()->sizes) arguments.push_back({size});
-
-  const auto launch = [&kernels = runtime_.kernels, &kernel, arguments, places, is_tuple, context = context_](
-                          std::vector<Value> operands, Precision precision) {
-    std::vector<tir::KernelArgument> filled = arguments;
-    for (size_t i = 0; i < operands.size(); ++i) filled[i].value = std::move(operands[i]);
-    const std::vector<Tensor> by_argument =
-        kernels.call(kernel, filled, {precision, context.is_check, context.rank, context.ranks});
-    Value::Tuple results;
-    for (const size_t place : places) results.emplace_back(by_argument[place]);
-    return is_tuple ? Value(std::move(results)) : results[0];
-  };
-  Value result = launch(values, context_.precision);
-  if (!context_.is_check && observer_.follows_applications()) {
-    observer_.applied({&frame().function, &node, &kernel, std::move(values), result, launch});
-  }
-  return result;
-}
-
-void Machine::enter_function(const Function& function, std::vector<Value> arguments, const Dims& dims,
-                             std::string path) {
-  const std::vector<int>& parameters = function.body.parameters;
-  if (frames_.size() >= kDeepestCalls) throw bad_input("calls are nested past the limit of {}", kDeepestCalls);
-  if (arguments.size() != parameters.size()) {
-    throw bad_input("{} takes {} arguments, but is given {}", function.name, parameters.size(), arguments.size());
-  }
-  Symbols symbols(function.symbols);
-  for (size_t i = 0; i < parameters.size(); ++i) {
-    const Type& type = function.variables[parameters[i]].type;
-    runtime_.constants.settle(arguments[i], type.fixed(), context_);
-    symbols.learn(type, arguments[i]);
-  }
-  for (size_t id = 0; id < function.symbols.size(); ++id) {
-    if (const auto given = dims.find(function.symbols[id].name); given != dims.end() && !symbols[id])
-      symbols.set(id, given->second);
-  }
-  for (size_t i = 0; i < parameters.size(); ++i) {
-    const Variable& parameter = function.variables[parameters[i]];
-    try {
-      symbols.require(parameter.type, arguments[i], fmt::format("`{}` of {}", parameter.name, function.name));
-    } catch (Error& error) {
-      throw frames_.empty() ? error.at(parameter.span) : error;
-    }
-  }
-  const Liveness& liveness = runtime_.liveness.try_emplace(&function, function).first->second;
-  frames_.push_back(
-      {function, liveness, std::move(symbols), std::vector<Value>(function.variables.size()), std::move(path)});
-  for (size_t i = 0; i < parameters.size(); ++i) frame().variables[parameters[i]] = std::move(arguments[i]);
-  activations_.push_back({.region = &function.body});
-}
-
-void Machine::enter_region(const Region& region, std::vector<Value> carried, int64_t iteration) {
-  if (iteration >= 0 && carried.size() != region.parameters.size()) {
-    throw bad_input("the loop has {} variables, but one of its blocks takes {}", carried.size(),
-                    region.parameters.size());
-  }
-  for (size_t i = 0; iteration >= 0 && i < carried.size(); ++i) {
-    const Variable& parameter = frame().function.variables[region.parameters[i]];
-    frame().symbols.require(parameter.type, carried[i], fmt::format("`{}`", parameter.name));
-    frame().variables[region.parameters[i]] = carried[i];
-  }
-  activations_.push_back({.region = &region, .carried = std::move(carried), .iteration = iteration});
-}
-
-void Machine::leave_region() {
-  std::vector<Value> results;
-  for (const Arg& result : activations_.back().region->results) results.push_back(evaluate(result));
-  const Function& function = frame().function;
-  if (activations_.back().region == &function.body) {
-    Value result = packed(std::move(results));
-    frame().symbols.learn(function.result_type, result);
-    frame().symbols.require(function.result_type, result, "the result of " + function.name);
-    activations_.pop_back();
-    frames_.pop_back();
-    if (activations_.empty()) {
-      for_each_tensor(result, [](const Tensor& tensor) {
-        for (const auto& origin : origins_of(tensor)) origin->is_read = true;
-      });
-      result_ = std::move(result);
-      return;
-    }
-    if (const auto& destination = current().destination)
-      frame().symbols.require(*destination, result, "the result of " + function.name);
-    return complete(result);
-  }
-
-  Activation finished = std::move(activations_.back());
-  activations_.pop_back();
-  const Node& node = current();
-  note_reads(node, results);
-  if (node.kind == Node::Kind::Loop) return continue_loop(node, std::move(finished), std::move(results));
-  if (finished.carried.empty()) return complete(packed(std::move(results)));
-  if (finished.region == node.regions.data()) return enter_region(node.regions[1], {packed(std::move(results))}, -1);
-  const auto* first = finished.carried[0].get<Tensor>();
-  const auto* second = results.size() == 1 ? results[0].get<Tensor>() : nullptr;
-  complete(first && second && first->type() == second->type() ? Value(placeholder(first->type())) : as_declared(node));
-}
-
-// A check goes round once.
-void Machine::continue_loop(const Node& node, Activation finished, std::vector<Value> results) {
-  if (finished.region != node.regions.data()) {
-    return context_.is_check ? complete(as_declared(node))
-                             : enter_region(node.regions[0], std::move(results), finished.iteration + 1);
-  }
-  if (results.size() != 1) throw bad_input("the condition of a loop must be one value");
-  if (context_.is_check || truth_of(results[0]).value_or(false))
-    return enter_region(node.regions[1], std::move(finished.carried), finished.iteration);
-  complete(packed(std::move(finished.carried)));
-}
-
-std::optional<bool> Machine::truth_of(const Value& condition) const {
-  const auto* tensor = condition.get<Tensor>();
-  if (const auto* integer = condition.get<int64_t>()) return *integer != 0;
-  if (condition.get<Unknown>()) return std::nullopt;
-  if (!tensor || tensor->count() != 1 || is_float(tensor->dtype()))
-    throw bad_input("a condition must be one bool, not {}", describe(condition));
-  if (is_placeholder(*tensor)) return std::nullopt;
-  return elements_of(*tensor)[0].integer != 0;
 }
 
 // Binds the results of the current node, and moves on.

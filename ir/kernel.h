@@ -37,7 +37,8 @@ struct Stmt {
   ExprPtr value;
   Body body;
   Body otherwise;
-  std::string label;  // For: the thread that it is bound to. Block: its name. Assert: its message.
+  bool is_reduce_axis = false;  // Let
+  std::string label;            // For: the thread that it is bound to. Block: its name. Assert: its message.
   Span span;
 };
 

@@ -1,5 +1,7 @@
 #include "ir/value.h"
 
+#include <algorithm>
+
 #include "ir/error.h"
 
 namespace assay {
@@ -13,5 +15,11 @@ std::string describe(const Value& value) {
   if (const auto* tuple = value.tuple()) return fmt::format("a tuple of {}", tuple->size());
   return value.is_none() ? "nothing" : "an object";
 }
+
+bool is_unknown(const Value& value) {
+  return value.get<Unknown>() || (value.tuple() && std::ranges::any_of(*value.tuple(), is_unknown));
+}
+
+Value packed(std::vector<Value> values) { return values.size() == 1 ? std::move(values[0]) : Value(std::move(values)); }
 
 }  // namespace assay

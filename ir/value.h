@@ -75,4 +75,19 @@ void for_each_tensor(const Value& value, const Visit& visit) {
   }
 }
 
+// Whether it is Unknown, or holds something that is.
+bool is_unknown(const Value& value);
+// One value as it is, and any other number as a tuple.
+Value packed(std::vector<Value> values);
+
+// `value` with `change` of each tensor in its place.
+template <class Change>
+Value map_tensors(const Value& value, const Change& change) {
+  if (const auto* tensor = value.get<Tensor>()) return change(*tensor);
+  if (!value.tuple()) return value;
+  Value::Tuple elements;
+  for (const Value& element : *value.tuple()) elements.push_back(map_tensors(element, change));
+  return elements;
+}
+
 }  // namespace assay

@@ -196,6 +196,17 @@ TEST_CASE_FIXTURE(Golden, "a damaged golden never agrees") {
   CHECK_HAS(scratch.assay("diff copy golden").output, "gate.npy is damaged");
 }
 
+TEST_CASE("a golden is replayed from its own recipes") {
+  const Scratch scratch;
+  scratch.write("model.mil", mil("tensor<fp16, [50]> x", "", "x"));
+  REQUIRE(scratch.assay("run model.mil --seed 1 -o golden").status == 0);
+  Json manifest = read_json(scratch / "golden/manifest.json");
+  manifest["synthetic"][0].update({{"centre", 3}, {"spread", 0}});
+  scratch.write("golden/manifest.json", manifest.dump());
+  scratch.save("other/x.npy", make(DType::F16, {50}, std::vector<double>(50, 3)));
+  CHECK(scratch.assay("diff golden other --exact").status == 0);
+}
+
 TEST_CASE("a golden folder of format version 1 still holds") {
   CHECK(Scratch().assay("verify " + (repository() / "tests/cases/version1/golden").string()).status == 0);
 }

@@ -140,7 +140,8 @@ class Backend:
 
     def run(self, program: Program, tamper: Callable[[Op, list[Array], Array], Array] | None = None) -> Values:
         """Each op's result, rounded to its declared type."""
-        values, dumps = dict(program.inputs), Values()
+        values = dict(program.inputs)
+        dumps: Values = {}
         for op in program.ops:
             values[op.name], dumps[op.name] = [], []
             for rank in range(program.ranks):

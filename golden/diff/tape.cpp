@@ -90,19 +90,13 @@ class Replay {
                                                                                      : recorded;
   }
 
-  Value rebuilt(const Value& recorded, std::vector<Origin>::const_iterator& origin) {
-    if (const auto* tensor = recorded.get<Tensor>()) return value_of(*origin++, *tensor);
-    if (!recorded.tuple()) return recorded;
-    Value::Tuple elements;
-    for (const Value& element : *recorded.tuple()) elements.push_back(rebuilt(element, origin));
-    return elements;
-  }
-
   std::vector<Tensor> repeat(const Step& step, bool is_last) {
     const Application& application = step.application;
     auto origin = step.operands.begin();
     std::vector<Value> operands;
-    for (const Value& operand : application.operands) operands.push_back(rebuilt(operand, origin));
+    for (const Value& operand : application.operands) {
+      operands.push_back(map_tensors(operand, [&](const Tensor& recorded) { return value_of(*origin++, recorded); }));
+    }
     const bool only_moves =
         application.node->op && (application.node->op->traits & (Op::kCarries | Op::kStateful)) != 0;
     Precision precision = Precision::F64;

@@ -9,18 +9,6 @@
 namespace assay::tir {
 namespace {
 
-// The reader writes the test for T.init at the place where each reduce axis is declared.
-bool is_reduce_axis(const Stmt& binding, const Stmt& block) {
-  bool is_tested = false;
-  for_each_stmt(block.body, [&](const Stmt& stmt) {
-    if (stmt.kind != Stmt::Kind::If) return;
-    for_each_expr(*stmt.exprs[0], [&](const Expr& part) {
-      is_tested |= part.kind == Expr::Kind::Variable && part.id == binding.id && part.span.begin == binding.span.begin;
-    });
-  });
-  return is_tested;
-}
-
 // The loops that `lower` numbers: those that go round more than once.
 void number_loops(const Body& body, const Symbols& symbols, std::vector<const Stmt*>& loops) {
   for (const Stmt& stmt : body) {
@@ -138,7 +126,7 @@ std::map<const Stmt*, AxisSet> reduced_axes(const Kernel& kernel) {
   for_each_stmt(kernel.body, [&](const Stmt& block) {
     if (block.kind != Stmt::Kind::Block) return;
     for (const Stmt& stmt : block.body) {
-      if (stmt.kind == Stmt::Kind::Let && is_reduce_axis(stmt, block)) reduced[&block] |= moves_with[stmt.id];
+      if (stmt.kind == Stmt::Kind::Let && stmt.is_reduce_axis) reduced[&block] |= moves_with[stmt.id];
     }
   });
   return reduced;

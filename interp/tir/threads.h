@@ -17,7 +17,7 @@ using AxisSet = uint32_t;                // a bit for each
 // The place in kThreadAxes of the axis that a loop is bound to.
 std::optional<size_t> thread_axis(const Stmt& stmt);
 bool has_threads(const Kernel& kernel);
-// For each block with a T.init, the thread axes that its reduce axes run over. TVM makes those a cross-thread
+// For each block, the thread axes that its reduce axes run over. TVM makes those a cross-thread
 // reduction.
 std::map<const Stmt*, AxisSet> reduced_axes(const Kernel& kernel);
 

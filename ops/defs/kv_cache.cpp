@@ -61,6 +61,10 @@ Value create(const Call& call) {
   cache->expect_rows(Shape(reserved.begin() + 1, reserved.end()));
   if (fill == 0) return std::shared_ptr<Object>(cache);
 
+  if (call.value("init").object<Object>()) {
+    throw bad_input("the cache starts with rows of a constant that the dump omits")
+        .note("supply metadata.N.npy with --inputs, or add --shape metadata.N=SIZES:DTYPE");
+  }
   const Tensor& rows = call.tensor("init");
   if (fill > rows.size(0)) throw fault("the cache starts with {} rows, but only {} are given", fill, rows.size(0));
   cache->write(0, fill < 0 ? rows : rows.sliced(0, 0, fill), call.context());

@@ -294,6 +294,7 @@ class KernelReader {
 
   void add_axis(BlockHead& head, const Py& name, const ExprPtr& value, bool reduces, ExprPtr first) {
     head.bindings.push_back(bind(name, value));
+    head.bindings.back().is_reduce_axis = reduces;
     if (!reduces) return;
     if (!first) first = make_constant(value->dtype, Scalar::of_integer(0), name.span);
     const ExprPtr at_first =
