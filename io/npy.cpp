@@ -65,7 +65,7 @@ Tensor read_npy(const MappedFile& file) {
   const int64_t count = element_count(shape);
   Bytes bytes = file.slice(start + length, bytes_for(*dtype, count));
   if (descriptor[0] == '>') bytes = swapped(bytes, count, bytes_for(*dtype, 1));
-  const Tensor tensor({*dtype, shape}, std::make_shared<Storage>(*dtype, count, std::move(bytes)));
+  Tensor tensor({*dtype, shape}, std::make_shared<Storage>(*dtype, count, std::move(bytes)));
   if (field(header, "fortran_order", ":", ",}").find("True") == std::string_view::npos) return tensor;
   Strides strides = row_major_strides(Shape(shape.rbegin(), shape.rend()));
   std::ranges::reverse(strides);

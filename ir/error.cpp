@@ -3,12 +3,12 @@
 namespace assay {
 
 Error& Error::at(const Span& span) {
-  if (!location_ && span) location_ = locate(span);
+  if (!text_->location && span) text_->location = locate(span);
   return *this;
 }
 
 Error& Error::note(std::string text) {
-  notes_.push_back(std::move(text));
+  text_->notes.push_back(std::move(text));
   return *this;
 }
 
@@ -19,13 +19,14 @@ Error& Error::caused_by_data() {
 
 std::string Error::render() const {
   std::string text;
-  if (location_) {
-    text = fmt::format("{}:{}:{}: error: {}\n    {}\n    {}\n", printable(location_->file), location_->line,
-                       location_->column, printable(message_), location_->excerpt, location_->caret);
+  if (text_->location) {
+    text = fmt::format("{}:{}:{}: error: {}\n    {}\n    {}\n", printable(text_->location->file), text_->location->line,
+                       text_->location->column, printable(text_->message), text_->location->excerpt,
+                       text_->location->caret);
   } else {
-    text = fmt::format("error: {}\n", printable(message_));
+    text = fmt::format("error: {}\n", printable(text_->message));
   }
-  for (const std::string& note : notes_) text += fmt::format("note: {}\n", printable(note));
+  for (const std::string& note : text_->notes) text += fmt::format("note: {}\n", printable(note));
   return text;
 }
 

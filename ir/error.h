@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <exception>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,7 +20,7 @@ class Error : public std::exception {
     Fault,     // the program in the dump did something undefined
   };
 
-  Error(Kind kind, std::string message) : kind_(kind), message_(std::move(message)) {}
+  Error(Kind kind, std::string message) : kind_(kind), text_(std::make_shared<Text>(Text{std::move(message)})) {}
 
   // The first position given wins, since the innermost layer knows best.
   Error& at(const Span& span);
@@ -30,16 +31,20 @@ class Error : public std::exception {
   Kind kind() const { return kind_; }
   bool is_caused_by_data() const { return caused_by_data_; }
   void reclassify(Kind kind) { kind_ = kind; }
-  const char* what() const noexcept override { return message_.c_str(); }
+  const char* what() const noexcept override { return text_->message.c_str(); }
   // "file:line:column: error: ...", the line with a caret, and the notes.
   std::string render() const;
 
  private:
+  struct Text {
+    std::string message;
+    std::optional<Location> location;
+    std::vector<std::string> notes;
+  };
+
   Kind kind_;
   bool caused_by_data_ = false;
-  std::string message_;
-  std::optional<Location> location_;
-  std::vector<std::string> notes_;
+  std::shared_ptr<Text> text_;  // shared, so that copying an error to throw it cannot itself throw
 };
 
 template <class... Args>

@@ -8,8 +8,8 @@ git ls-files -z '*.cpp' '*.h' | xargs -0 "$tools/clang-format" --dry-run --Werro
 "$tools/ruff" format --check --quiet
 "$tools/ruff" check --quiet
 "$tools/mypy"
-# clang-tidy lacks OpenMP's header; GCC's declares the same functions.
+# clang-tidy lacks OpenMP's header; GCC's declares the same functions. libstdc++ 12 calls functions that it deprecates.
 omp=$(mktemp -d)
 trap 'rm -r "$omp"' EXIT
 sed 's/__malloc__ (omp_free)/__malloc__/' "$(g++ -print-file-name=include/omp.h)" >"$omp/omp.h"
-git ls-files '*.cpp' | xargs -P "$(getconf _NPROCESSORS_ONLN)" -I{} "$tools/clang-tidy" --quiet {} -- "$@" -isystem "$omp"
+git ls-files '*.cpp' | xargs -P "$(getconf _NPROCESSORS_ONLN)" -I{} "$tools/clang-tidy" --quiet {} -- "$@" -isystem "$omp" -Wno-deprecated-declarations

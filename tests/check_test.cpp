@@ -147,6 +147,9 @@ TEST_CASE("check allows equal values, reductions and separate launches") {
   CHECK(races({kThreads, "    with T.block('sum'):", "        k = T.axis.reduce(4, t)",
                "        with T.init():", "            y[0] = T.float32(0)", "        y[0] = y[0] + x[k]"},
               1) == "");
+  CHECK(races({"y[0] = T.float32(0)", kThreads, "    with T.block('sum'):", "        k = T.axis.reduce(4, t)",
+               "        y[0] = y[0] + x[k]"},
+              1) == "");
   CHECK(races({"s = T.alloc_buffer((4,), 'float32')", kThreads, "    s[t] = x[t]", kThreads, "    y[t] = s[3 - t]"},
               4) == "");
 }

@@ -41,6 +41,7 @@ fs::path Scratch::save(const std::string& name, const Tensor& tensor) const {
 Scratch::Exit Scratch::assay(const std::string& arguments, const std::string& prefix) const {
   const char* program = std::getenv("ASSAY");
   const fs::path binary = program ? fs::path(program) : repository() / "build/assay";
+  // NOLINTNEXTLINE(bugprone-command-processor): the tests type commands as a user would
   const int status = std::system(
       fmt::format("cd '{}' && {} '{}' {} >.output 2>&1", path_.string(), prefix, binary.string(), arguments).c_str());
   return {WEXITSTATUS(status), read_text(path_ / ".output")};

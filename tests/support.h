@@ -80,6 +80,6 @@ inline std::string example(const std::string& name) { return read_text(repositor
 
 #define CHECK_HAS(text, part)                                                             \
   do {                                                                                    \
-    const std::string whole_text = (text);                                                \
+    const std::string& whole_text = (text);                                               \
     CHECK_MESSAGE(whole_text.find(part) != std::string::npos, part, " in: ", whole_text); \
   } while (false)

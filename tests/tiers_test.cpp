@@ -9,7 +9,7 @@ namespace {
 // ASSAY_TEST_SCALE=100 makes a long run of it.
 int64_t scaled(int64_t count) {
   const char* scale = std::getenv("ASSAY_TEST_SCALE");
-  return count * (scale ? std::atoll(scale) : 1);
+  return count * (scale ? std::stoll(scale) : 1);
 }
 
 struct Outcome {

@@ -43,7 +43,7 @@ FAULTS = {
     ),
     "wrong LUT group": Fault(("lut",), lambda k, v, _: EXACT(k, [v[0], v[1][[0, 1, 2, 2]]])),
     "swapped nibbles": Fault(("q4",), lambda k, v, _: EXACT(k, [v[0], swapped_nibbles(v[1]), v[2]])),
-    "wrong scale group": Fault(("q4",), lambda k, v, _: EXACT(k, [*v[:2], with_part(v[2], -1, v[2][:, -2])])),
+    "wrong scale group": Fault(("q4",), lambda k, v, _: EXACT(k, [*v[:2], with_part(v[2], -1, v[2][:, 0])])),
     "wrong epsilon": Fault(("rsqrt", "rms_norm"), wrong_epsilon),
     "swapped ranks": Fault(("allgather",), lambda k, v, _: EXACT(k, v[::-1])),
     "flipped window": Fault(("conv",), lambda k, v, _: EXACT(k, [v[0], v[1][..., ::-1]])),

@@ -8,7 +8,7 @@ namespace {
 
 bool is(const Expr& expr, ScalarOp op) { return expr.kind == Expr::Kind::Apply && expr.op == op; }
 
-const Expr& without_casts(const Expr& expr) { return is(expr, ScalarOp::Cast) ? without_casts(*expr.args[0]) : expr; }
+ExprPtr without_casts(const ExprPtr& expr) { return is(*expr, ScalarOp::Cast) ? without_casts(expr->args[0]) : expr; }
 
 // Where a value comes from.
 struct Flow {
@@ -81,7 +81,7 @@ class UseFinder {
     note_indices(stmt.id, stmt.exprs);
     const Expr& value = *stmt.value;
     if (is(value, ScalarOp::Add) && value.args[0]->kind == Expr::Kind::Load && value.args[0]->id == stmt.id) {
-      const Expr& term = without_casts(*value.args[1]);
+      const Expr& term = *without_casts(value.args[1]);
       if (is(term, ScalarOp::Mul))
         products_.push_back({flow_of(*term.args[0]), flow_of(*term.args[1]), turns, stmt.id});
       for (Product& product : products_) {

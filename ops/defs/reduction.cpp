@@ -16,7 +16,7 @@ Op reduction(const std::string& mil, const std::string& relax, std::string meani
   return {std::move(spellings), std::move(meaning), [formula = std::move(formula)](const Call& call) {
             const Term x = call.term("x");
             const Axes axes = call.axes("axes", x.shape().size());
-            const Tensor kept = formula(is_float(x.dtype()) ? x.as(DType::F64) : x, axes).as(x.dtype()).tensor();
+            Tensor kept = formula(is_float(x.dtype()) ? x.as(DType::F64) : x, axes).as(x.dtype()).tensor();
             if (call.flag("keep_dims")) return kept;
             Shape shape;
             for (size_t axis = 0; axis < kept.rank(); ++axis) {

@@ -8,6 +8,11 @@
 
 namespace assay::ASSAY_ISA {
 
+template <class Vector>
+inline Vector a_if_nan(Vector a, Vector b) {
+  return a != a ? a : b;  // NOLINT(misc-redundant-expression): only NaN differs from itself
+}
+
 template <ScalarOp kOp, class T>
 inline Packet<T> arithmetic(Packet<T> a, Packet<T> b) {
   using enum ScalarOp;
@@ -17,8 +22,8 @@ inline Packet<T> arithmetic(Packet<T> a, Packet<T> b) {
   if constexpr (kOp == Div) return ei::pdiv(a, b);
   if constexpr (kOp == Min) return a < b ? a : b;
   if constexpr (kOp == Max) return a > b ? a : b;
-  if constexpr (kOp == MinOrNan) return ((a < b) | (a != a)) ? a : b;
-  if constexpr (kOp == MaxOrNan) return ((a > b) | (a != a)) ? a : b;
+  if constexpr (kOp == MinOrNan) return a < b ? a : a_if_nan(a, b);
+  if constexpr (kOp == MaxOrNan) return a > b ? a : a_if_nan(a, b);
   if constexpr (kOp == Neg) return -a;
   if constexpr (kOp == Abs) return ei::pabs(a);
   if constexpr (kOp == Sqrt) return ei::psqrt(a);
