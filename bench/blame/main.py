@@ -99,10 +99,10 @@ def plant(trial: Trial, name: str, score: Score, label: str) -> None:
     score.add("sparse", target.name in (trial.culprit(trial.one_in_ten(dumps)) or {}).get("span", []), case)
 
 
-def measure(assay: Path, families: list[str], seeds: int) -> Score:
+def measure(assay: Path, families: list[str], seeds: range) -> Score:
     score = Score()
     for family in families:
-        for seed in range(seeds):
+        for seed in seeds:
             with tempfile.TemporaryDirectory() as folder:
                 trial = Trial(assay, Path(folder), build(family, seed))
                 label = f"{family} {seed} ({trial.program.dtype})"
@@ -122,10 +122,15 @@ def main() -> None:
     parser.add_argument("--assay", type=Path, default=Path("build/assay"))
     parser.add_argument("--calibration", action="store_true", help="use the programs that the limits were chosen on")
     parser.add_argument("--seeds", type=int, default=11, help="programs of each family")
+    parser.add_argument("--first-seed", type=int, default=100)
     options = parser.parse_args()
     torch.set_num_threads(1)
     with np.errstate(all="ignore"):
-        score = measure(options.assay.resolve(), CALIBRATION if options.calibration else HELD_OUT, options.seeds)
+        score = measure(
+            options.assay.resolve(),
+            CALIBRATION if options.calibration else HELD_OUT,
+            range(options.first_seed, options.first_seed + options.seeds),
+        )
     print("| | assay diff | first tensor over rtol = atol = 1e-2 |\n| --- | --- | --- |")
     print(f"| The culprit is right, with every tensor | {score.rate('full')} | {score.rate('full, threshold')} |")
     print(f"| The span holds it, with one tensor in ten | {score.rate('sparse')} | |")

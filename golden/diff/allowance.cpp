@@ -11,7 +11,7 @@ constexpr double kWorstElement = 9;
 constexpr double kWholeTensor = 2;
 constexpr double kBias = 6;
 
-constexpr size_t kSmallestPool = 12;
+constexpr size_t kSmallestPool = 48;
 constexpr double kLargestSloppyError = 0.25;  // relative; past it, a narrow variant has overflowed or stalled
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
@@ -50,15 +50,12 @@ Allowance::Allowance(const Tensor& exact, const Tensor& declared)
 }
 
 void Allowance::note(const Numbers& values, Numbers& squares) {
-  double along = 0;
+  std::vector<float>& errors = errors_.emplace_back(values.size());
   for (size_t i = 0; i < values.size(); ++i) {
-    const double error = values[i] - exact_[i];
-    squares[i] += finite_square(error);
-    if (std::isfinite(error)) along += error * exact_[i];
+    errors[i] = static_cast<float>(values[i] - exact_[i]);
+    squares[i] += finite_square(values[i] - exact_[i]);
     if (!lowest_.empty()) lowest_[i] = std::min(lowest_[i], values[i]), highest_[i] = std::max(highest_[i], values[i]);
   }
-  const double total = mean_square(exact_) * static_cast<double>(exact_.size());
-  if (total > 0) largest_bias_ = std::max(largest_bias_, std::fabs(along) / total);
 }
 
 void Allowance::add(const Tensor& sample, bool may_fail) {
@@ -145,25 +142,42 @@ double Allowance::excess_of(size_t i, double theirs) const {
   return std::isfinite(error) ? error / limit(i) : kInfinity;
 }
 
-Judgement Allowance::judge(const Numbers& theirs) const {
-  Judgement judgement{.excess = Numbers(theirs.size())};
+template <class Errors>
+std::pair<double, double> Allowance::fit_to(const Numbers& direction, const Errors& error_at) const {
   double along = 0;
   double weight = 0;
+  for (size_t i = 0; i < direction.size(); ++i) {
+    const double term = error_at(i) * direction[i] / variance_[i];
+    if (!std::isfinite(term)) continue;
+    along += term;
+    weight += square(direction[i]) / variance_[i];
+  }
+  return {weight > 0 ? along / weight : 0, 1 / std::sqrt(weight)};
+}
+
+std::pair<double, bool> Allowance::gain_along(const Numbers& direction, const Numbers& theirs) const {
+  const auto [gain, deviation] = fit_to(direction, [&](size_t i) { return theirs[i] - exact_[i]; });
+  // Errors that many elements share, such as a row's, do not average out; the variants show how large those get.
+  double shared = 0;
+  for (const std::vector<float>& errors : errors_) {
+    shared = std::max(shared, std::fabs(fit_to(direction, [&](size_t i) { return errors[i]; }).first));
+  }
+  return {gain, allows_bias_ || std::fabs(gain) <= kBias * deviation + 3 * shared + 2 * last_place(type_.dtype, 1)};
+}
+
+Judgement Allowance::judge(const Numbers& theirs) const {
+  Judgement judgement{.excess = Numbers(theirs.size())};
   for (size_t i = 0; i < theirs.size(); ++i) {
     const double excess = judgement.excess[i] = excess_of(i, theirs[i]);
     judgement.wrong += excess > 1 || std::isnan(excess);
-    if (!is_float(type_.dtype) || !std::isfinite(theirs[i] - exact_[i]) || !(variance_[i] > 0)) continue;
-    along += (theirs[i] - exact_[i]) * exact_[i] / variance_[i];
-    weight += square(exact_[i]) / variance_[i];
   }
-  const auto count = static_cast<double>(std::max<size_t>(theirs.size(), 1));
-  judgement.spread = kWorstElement * std::sqrt(mean_square(judgement.excess));
-  judgement.gain = weight > 0 ? 1 + along / weight : 1;
   judgement.passes = judgement.wrong == 0;
   if (!is_float(type_.dtype)) return judgement;
-  const double bias_limit = kBias / std::sqrt(weight) + 3 * largest_bias_ + 2 * last_place(type_.dtype, 1);
-  judgement.passes &= judgement.spread <= kWholeTensor + kWorstElement / std::sqrt(count) &&
-                      (allows_bias_ || std::fabs(judgement.gain - 1) <= bias_limit);
+  const auto [gain, is_unbiased] = gain_along(exact_, theirs);
+  judgement.gain = 1 + gain;
+  judgement.spread = kWorstElement * std::sqrt(mean_square(judgement.excess));
+  judgement.passes &=
+      is_unbiased && judgement.spread <= kWholeTensor + kWorstElement / std::sqrt(static_cast<double>(theirs.size()));
   return judgement;
 }
 

@@ -2,6 +2,7 @@
 // errors that deliberately sloppy but honest variants make on the same operands.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "ir/tensor.h"
@@ -37,10 +38,17 @@ class Allowance {
   double limit(size_t element) const;
   Judgement judge(const Numbers& theirs) const;
 
+  // The multiple of `direction` by which `theirs` is off, and whether honest noise explains it. An error that is spread
+  // over all elements shows here long before it does in any one of them.
+  std::pair<double, bool> gain_along(const Numbers& direction, const Numbers& theirs) const;
+
  private:
   void note(const Numbers& values, Numbers& squares);
   void pool_by_magnitude(const Numbers& observed);
   void pool_by_position(const Numbers& observed);
+  // The multiple of `direction` that fits the errors best, and its standard deviation under honest noise.
+  template <class Errors>
+  std::pair<double, double> fit_to(const Numbers& direction, const Errors& error_at) const;
   double excess_of(size_t element, double theirs) const;
 
   TensorType type_;
@@ -48,8 +56,8 @@ class Allowance {
   Numbers declared_;
   Numbers steady_, sloppy_;  // sums of squared errors, of the variants that cannot fail and of those that may
   int steady_count_ = 0, sloppy_count_ = 0;
-  Numbers lowest_, highest_;  // of an integer, over the variants
-  double largest_bias_ = 0;
+  Numbers lowest_, highest_;                // of an integer, over the variants
+  std::vector<std::vector<float>> errors_;  // of each variant
   bool allows_bias_ = false;
   Numbers variance_;
 };

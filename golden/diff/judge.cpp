@@ -16,6 +16,8 @@ namespace {
 constexpr size_t kWorstShown = 5;
 // A tensor with fewer elements than this has too few to pool, and gets more samples instead.
 constexpr int64_t kSmallTensor = 256;
+// Probing costs a replay for each step of a span.
+constexpr size_t kLongestProbed = 24;
 
 // The elements whose score is highest, and above 0.
 std::vector<size_t> worst_of(const Numbers& scores) {
@@ -48,6 +50,19 @@ std::vector<std::pair<std::string, double>> operands_at(const Step& step, const 
   return found;
 }
 
+// A step, and how the end of the span moves when that step's result grows.
+using Probe = std::pair<const Step*, Numbers>;
+
+// A slight scaling of one step drowns in a span's noise, element by element, but not in all of them together.
+Diagnosis find_scaled_step(const Allowance& allowance, const std::vector<Probe>& probes, const Numbers& theirs) {
+  for (const auto& [step, direction] : probes) {
+    const auto [gain, is_honest] = allowance.gain_along(direction, theirs);
+    if (!is_honest)
+      return {"scaled", fmt::format("the error is like that of scaling `{}` by {:.4g}", step->name(), 1 + gain)};
+  }
+  return {};
+}
+
 bool has_floats(const std::vector<const Step*>& span) {
   bool found = false;
   for (const Step* step : span)
@@ -78,7 +93,15 @@ void judge_by_replay(const Tensor& theirs, const Tensor& ours, const Origin& ori
   Allowance allowance(try_replay({}), ours);
   if (has_tables) allowance.allow_bias();
   const int64_t samples = is_integer ? 16 : ours.count() < kSmallTensor ? 8 : 2;
+  std::vector<Probe> probes;
+  for (size_t i = 0; !is_integer && span.size() <= kLongestProbed && i + 1 < span.size(); ++i) {
+    const Op* op = span[i]->application.node->op;
+    if (op && (op->traits & Op::kCarries) != 0) continue;
+    Numbers& direction = probes.emplace_back(span[i], numbers_of(try_replay({.probed = span[i]}))).second;
+    for (size_t j = 0; j < direction.size(); ++j) direction[j] = (direction[j] - allowance.exact()[j]) / kProbe;
+  }
   Judgement judgement;
+  Diagnosis scaled_step;
   // The narrow variants are slow and allow the most, so they are tried only if the others do not explain the result.
   for (const auto arithmetic : {Variant::Arithmetic::Exact, Variant::Arithmetic::Narrow}) {
     const bool is_narrow = arithmetic == Variant::Arithmetic::Narrow;
@@ -87,13 +110,14 @@ void judge_by_replay(const Tensor& theirs, const Tensor& ours, const Origin& ori
     }
     allowance.fit();
     judgement = allowance.judge(values);
-    if (judgement.passes && (!is_integer || has_floats(span))) return;
+    scaled_step = judgement.passes ? find_scaled_step(allowance, probes, values) : Diagnosis();
+    if (judgement.passes && scaled_step.kind.empty() && (!is_integer || has_floats(span))) return;
   }
 
   comparison.status = Comparison::Status::Faulty;
   comparison.wrong = judgement.wrong;
   comparison.spread = is_integer ? 0 : judgement.spread;
-  comparison.diagnosis = diagnose(allowance, values, judgement);
+  comparison.diagnosis = scaled_step.kind.empty() ? diagnose(allowance, values, judgement) : scaled_step;
   for (const Step* step : span) comparison.span.push_back(step->name());
   for (const size_t element : worst_of(judgement.excess)) {
     const Shape index = index_of(static_cast<int64_t>(element), ours.shape());

@@ -111,6 +111,8 @@ class Replay {
         variant_.has_table_activations && variant_.noise != 0 && is_exact_ ? table_error(step) : nullptr;
     for (Tensor& result : results) {
       result.storage().force();
+      if (&step == variant_.probed && is_float(result.dtype()))
+        result = dense((Term(result, Precision::F64) * (1 + kProbe)).tensor());
       if (table) result = disturbed(result, table->relative, table->absolute, variant_.noise, "table");
       if (is_exact_ && !is_last && !result.storage().generator() && result.storage().dtype() == DType::F64 &&
           !(only_moves && is_view_like(step))) {

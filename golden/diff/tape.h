@@ -26,6 +26,8 @@ struct Step {
   std::string name() const;
 };
 
+inline constexpr double kProbe = 0x1p-7;
+
 // One way in which an honest implementation might compute a span.
 struct Variant {
   enum class Arithmetic : uint8_t {
@@ -37,6 +39,8 @@ struct Variant {
   // If not 0, seeds a disturbance of the size of one rounding in each dumped operand and each intermediate.
   int64_t noise = 0;
   bool has_table_activations = false;
+  // If set, this step's results are too large by kProbe, to see how that shows at the end of the span.
+  const Step* probed = nullptr;
 };
 
 class Tape {
