@@ -38,6 +38,21 @@ void restore_characters(std::string& text) {
   text.resize(kept);
 }
 
+// TVM's show() colours its text, and a copy from a terminal or a log keeps the codes. A lone CR ends a line.
+void drop_terminal_codes(std::string& text) {
+  size_t kept = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const size_t end =
+        text[at] == '\x1b' && text[at + 1] == '[' ? text.find_first_not_of("0123456789;", at + 2) : kNone;
+    if (end != kNone && (text[end] == 'm' || text[end] == 'K')) {
+      at = end;
+    } else {
+      text[kept++] = text[at] == '\r' && text[at + 1] != '\n' ? '\n' : text[at];
+    }
+  }
+  text.resize(kept);
+}
+
 // The decoded value of the first "text" field that holds a dump.
 std::optional<std::string> enveloped_text(const Source& source) {
   const std::string& text = source.text;
@@ -65,6 +80,7 @@ Source unwrap(Source pasted) {
   if (pasted.text.starts_with("\xFF\xFE") || pasted.text.starts_with("\xFE\xFF")) {
     throw bad_input("{} is UTF-16 text; save it as UTF-8", pasted.name);
   }
+  drop_terminal_codes(pasted.text);
   restore_characters(pasted.text);
   if (auto text = enveloped_text(pasted)) return {pasted.name + " (\"text\" field)", std::move(*text)};
   return pasted;

@@ -50,8 +50,10 @@ def main(caches: R.Tuple(R.Object), x: R.Tensor((3,), "float32"), length: R.Shap
 TEST_CASE("pasted TVMScript gives the result of the clean text") {
   for (const std::string& text :
        {kDouble, "It's a title\n" + kDouble + "Don't forget to (subscribe\n", replaced(kDouble, "\n", "\r\n"),
-        replaced(kDouble, "    ", "\t"), "```python\n" + kDouble + "```\n", "  " + replaced(kDouble, "\n", "\n  "),
-        replaced(kDouble, "(x,), ", "\n(x,),\n"), "Raw\n" + unindented(kDouble) + "Sign in\n"}) {
+        replaced(kDouble, "    ", "\t"), replaced(kDouble, "\n", "\r"),
+        replaced(kDouble, "def ", "\x1b[38;5;28;01mdef\x1b[39;00m "), "```python\n" + kDouble + "```\n",
+        "  " + replaced(kDouble, "\n", "\n  "), replaced(kDouble, "(x,), ", "\n(x,),\n"),
+        "Raw\n" + unindented(kDouble) + "Sign in\n"}) {
     CHECK(numbers(run(text, kThree).outputs[0]) == std::vector<double>{2, 4, 6});
   }
 }
