@@ -16,6 +16,9 @@ namespace {
 constexpr size_t kWorstShown = 5;
 // A tensor with fewer elements than this has too few to pool, and gets more samples instead.
 constexpr int64_t kSmallTensor = 256;
+constexpr int64_t kFewSamples = 2;
+constexpr int64_t kManySamples = 8;
+constexpr double kNearMiss = 3;  // times an element's limit
 // Probing costs a replay for each step of a span.
 constexpr size_t kLongestProbed = 24;
 
@@ -92,7 +95,6 @@ void judge_by_replay(const Tensor& theirs, const Tensor& ours, const Origin& ori
 
   Allowance allowance(try_replay({}), ours);
   if (has_tables) allowance.allow_bias();
-  const int64_t samples = is_integer ? 16 : ours.count() < kSmallTensor ? 8 : 2;
   std::vector<Probe> probes;
   for (size_t i = 0; !is_integer && span.size() <= kLongestProbed && i + 1 < span.size(); ++i) {
     const Op* op = span[i]->application.node->op;
@@ -102,17 +104,23 @@ void judge_by_replay(const Tensor& theirs, const Tensor& ours, const Origin& ori
   }
   Judgement judgement;
   Diagnosis scaled_step;
-  // The narrow variants are slow and allow the most, so they are tried only if the others do not explain the result.
-  for (const auto arithmetic : {Variant::Arithmetic::Exact, Variant::Arithmetic::Narrow}) {
-    const bool is_narrow = arithmetic == Variant::Arithmetic::Narrow;
-    for (int64_t noise = is_narrow ? 0 : 1; noise <= (is_narrow && samples == 2 ? 0 : samples); ++noise) {
-      allowance.add(try_replay({arithmetic, noise, has_tables}), is_narrow);
+  const auto passes_with = [&](Variant::Arithmetic arithmetic, int64_t first_noise, int64_t last_noise) {
+    for (int64_t noise = first_noise; noise <= last_noise; ++noise) {
+      allowance.add(try_replay({arithmetic, noise, has_tables}), arithmetic == Variant::Arithmetic::Narrow);
     }
     allowance.fit();
     judgement = allowance.judge(values);
     scaled_step = judgement.passes ? find_scaled_step(allowance, probes, values) : Diagnosis();
-    if (judgement.passes && scaled_step.kind.empty() && (!is_integer || has_floats(span))) return;
-  }
+    return judgement.passes && scaled_step.kind.empty() && (!is_integer || has_floats(span));
+  };
+  // The narrow variants are slow and allow the most, so they are tried only if the others do not explain the result.
+  const bool is_small = is_integer || ours.count() < kSmallTensor;
+  if (passes_with(Variant::Arithmetic::Exact, 1, is_small ? kManySamples : kFewSamples)) return;
+  if (passes_with(Variant::Arithmetic::Narrow, 0, is_small ? kManySamples : 0)) return;
+  // An element whose terms cancel is noisier than its neighbours, which one sample may not have shown.
+  const bool is_near_miss = judgement.wrong > 0 && judgement.wrong * kSmallTensor <= ours.count() &&
+                            std::ranges::max(judgement.excess) < kNearMiss;
+  if (!is_small && is_near_miss && passes_with(Variant::Arithmetic::Narrow, 1, kManySamples)) return;
 
   comparison.status = Comparison::Status::Faulty;
   comparison.wrong = judgement.wrong;
