@@ -17,7 +17,7 @@ from backends import BACKENDS, EXACT, Values
 from faults import FAULTS
 from programs import FAMILIES, Array, Op, Program, build
 
-# The limits in golden/diff/ were chosen on the first set. Seeds below 200 of the second shaped the method.
+# The limits in golden/diff/ were chosen on the first set. Seeds below 300 of the second shaped the method.
 CALIBRATION = [family for family in FAMILIES if family.startswith("feed-forward")]
 HELD_OUT = [family for family in FAMILIES if family not in CALIBRATION]
 THRESHOLD = ("--rtol", "1e-2", "--atol", "1e-2")
@@ -122,7 +122,7 @@ def main() -> None:
     parser.add_argument("--assay", type=Path, default=Path("build/assay"))
     parser.add_argument("--calibration", action="store_true", help="use the programs that the limits were chosen on")
     parser.add_argument("--seeds", type=int, default=11, help="programs of each family")
-    parser.add_argument("--first-seed", type=int, default=200)
+    parser.add_argument("--first-seed", type=int, default=300)
     options = parser.parse_args()
     torch.set_num_threads(1)
     with np.errstate(all="ignore"):

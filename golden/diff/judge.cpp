@@ -117,9 +117,9 @@ void judge_by_replay(const Tensor& theirs, const Tensor& ours, const Origin& ori
   const bool is_small = is_integer || ours.count() < kSmallTensor;
   if (passes_with(Variant::Arithmetic::Exact, 1, is_small ? kManySamples : kFewSamples)) return;
   if (passes_with(Variant::Arithmetic::Narrow, 0, is_small ? kManySamples : 0)) return;
-  // An element whose terms cancel is noisier than its neighbours, which one sample may not have shown.
-  const bool is_near_miss = judgement.wrong > 0 && judgement.wrong * kSmallTensor <= ours.count() &&
-                            std::ranges::max(judgement.excess) < kNearMiss;
+  // One sample may not have shown an element whose terms cancel, or the error that a whole row shares.
+  const bool is_near_miss =
+      judgement.wrong * kSmallTensor <= ours.count() && std::ranges::max(judgement.excess) < kNearMiss;
   if (!is_small && is_near_miss && passes_with(Variant::Arithmetic::Narrow, 1, kManySamples)) return;
 
   comparison.status = Comparison::Status::Faulty;
