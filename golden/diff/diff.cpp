@@ -14,6 +14,8 @@ namespace {
 
 using Status = Comparison::Status;
 
+bool judges_by_replay(const Options& options) { return !options.exact && !options.rtol && !options.atol; }
+
 Shape without_ones(Shape shape) {
   std::erase(shape, 1);
   return shape;
@@ -25,7 +27,7 @@ class Comparer final : public StepObserver {
       : options_(options),
         session_(session),
         other_(options.other, options.mapping),
-        replays_(!options.exact && !options.rtol && !options.atol) {}
+        replays_(judges_by_replay(options)) {}
 
   void begin_step(const PlanStep& step, size_t number, size_t /*count*/) override {
     const auto& steps = session_.steps();
@@ -178,7 +180,7 @@ Report compare(const Options& options) {
         .note("`assay verify` says whether its results still hold");
   }
   RunOptions run = golden.options;
-  if (!options.exact && !options.rtol && !options.atol) run.precision = Precision::Declared;
+  if (judges_by_replay(options)) run.precision = Precision::Declared;
   Session session(run);
   Comparer comparer(options, session);
   comparer.compare_outputs(session.run(comparer));
