@@ -47,6 +47,8 @@ void add_input_options(CLI::App& command, RunOptions& options) {
   add_repeatable(command, "--dim", options.dims, "NAME=INT", "A symbolic dimension or scalar parameter");
   add_repeatable(command, "--shape", options.shapes, "NAME=SIZES[:DTYPE]",
                  "A type that the text leaves open, as in x=1x64:float16");
+  add_repeatable(command, "--assume", options.assumptions, "TOPIC=ANSWER",
+                 "Which meaning a TVM dump has, where that changed between releases; assay asks if it matters");
   command.add_option_function<int64_t>(
       "--seed", [&](int64_t seed) { options.seed = seed; }, "Synthesize the inputs and weights that are not supplied");
   command.add_option("--ranks", options.ranks, "How many devices to simulate")

@@ -111,6 +111,7 @@ Manifest read_manifest(const fs::path& folder) {
     given.at("func").get_to(options.function);
     given.at("dim").get_to(options.dims);
     given.at("shape").get_to(options.shapes);
+    options.assumptions = given.value("assume", options.assumptions);
     if (!given.at("seed").is_null()) options.seed = given["seed"].get<int64_t>();
     options.ranks = std::max(given.at("ranks").get<int>(), 1);
     given.at("per_rank").get_to(options.per_rank);
@@ -162,6 +163,7 @@ void write_manifest(const Manifest& manifest, const fs::path& folder, const fs::
        {{"func", options.function},
         {"dim", options.dims},
         {"shape", options.shapes},
+        {"assume", options.assumptions},
         {"seed", options.seed ? Json(*options.seed) : Json()},
         {"ranks", options.ranks},
         {"per_rank", options.per_rank},

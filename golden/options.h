@@ -32,8 +32,9 @@ struct RunOptions {
   fs::path plan;
   fs::path inputs;
   fs::path weights;
-  std::vector<std::string> dims;    // NAME=NUMBER
-  std::vector<std::string> shapes;  // NAME=SIZES[:DTYPE]
+  std::vector<std::string> dims;         // NAME=NUMBER
+  std::vector<std::string> shapes;       // NAME=SIZES[:DTYPE]
+  std::vector<std::string> assumptions;  // TOPIC=ANSWER
   std::optional<int64_t> seed;
   int ranks = 1;
   std::vector<std::string> per_rank;  // the synthetic tensors that differ by rank, if not those that the check finds

@@ -5,6 +5,7 @@
 #include "golden/arguments.h"
 #include "interp/entry.h"
 #include "ir/error.h"
+#include "ops/assumptions.h"
 #include "parsers/load.h"
 
 namespace assay {
@@ -17,6 +18,7 @@ Session::Session(RunOptions options, Module module, std::unique_ptr<Cluster> clu
       module_(std::move(module)),
       cluster_(cluster ? std::move(cluster) : std::make_unique<Cluster>(options_.ranks)),
       dims_(parse_dims(options_.dims)),
+      assumptions_(parse_assumptions(options_.assumptions, module_.implied)),
       supply_(options_, module_),
       runtime_{module_, Constants(module_, supply_), tir::Kernels(options_.tiers)},
       steps_(options_.plan.empty() ? std::vector<PlanStep>(1) : read_plan(options_.plan)) {
@@ -64,7 +66,10 @@ std::vector<Output> Session::run_steps(StepObserver& observer, bool is_check) {
     const Function& function = *entries_[number];
     observer.begin_step(step, number, steps_.size());
     try {
-      Context context{.precision = options_.precision, .is_check = is_check, .ranks = cluster_->ranks()};
+      Context context{.precision = options_.precision,
+                      .is_check = is_check,
+                      .ranks = cluster_->ranks(),
+                      .assumptions = &assumptions_};
       std::vector<std::vector<Value>> arguments;
       for (size_t i = 0; i < ranks.size(); ++i) {
         context.rank = ranks[i];

@@ -44,6 +44,7 @@ class Session {
   Module module_;
   std::unique_ptr<Cluster> cluster_;
   Dims dims_;
+  Assumptions assumptions_;
   Supply supply_;
   Runtime runtime_;
   std::vector<PlanStep> steps_;

@@ -195,8 +195,7 @@ void Machine::finish_op(Call call) {
     if ((node.op->traits & Op::kStateful) == 0) {
       application.repeat = [&node, context = context_, destination = call.destination()](std::vector<Value> operands,
                                                                                          Precision precision) {
-        return node.op->run(
-            Call(node, std::move(operands), {precision, false, context.rank, context.ranks}, destination));
+        return node.op->run(Call(node, std::move(operands), context.in(precision), destination));
       };
     }
     observer_.applied(application);

@@ -65,8 +65,7 @@ Value Machine::call_kernel(const Node& node, const Kernel& kernel, std::vector<V
                           std::vector<Value> operands, Precision precision) {
     std::vector<tir::KernelArgument> filled = arguments;
     for (size_t i = 0; i < operands.size(); ++i) filled[i].value = std::move(operands[i]);
-    const std::vector<Tensor> by_argument =
-        kernels.call(kernel, filled, {precision, context.is_check, context.rank, context.ranks});
+    const std::vector<Tensor> by_argument = kernels.call(kernel, filled, context.in(precision));
     Value::Tuple results;
     for (const size_t place : places) results.emplace_back(by_argument[place]);
     return is_tuple ? Value(std::move(results)) : results[0];

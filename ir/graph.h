@@ -21,6 +21,7 @@ struct Constant {
   enum class Kind : uint8_t {
     Blob,     // in a Core ML weight file
     Omitted,  // left out of a TVM dump's metadata
+    Printed,  // in a TVM dump's metadata
     Untyped,  // floating-point numbers whose type a web page removed
   };
 
@@ -29,7 +30,7 @@ struct Constant {
   Type type;
   std::string path;    // Blob
   int64_t offset = 0;  // Blob: of its record
-  Tensor numbers;      // Untyped: in float64
+  Tensor numbers;      // Printed; Untyped: in float64
   Span span;
 };
 
@@ -43,6 +44,7 @@ struct Arg {
     Tuple,     // of `items`
     Shape,     // of `items`
     Item,      // element `id` of items[0]
+    Function,  // the one that `value` names, with `items` as its last arguments
   };
 
   Kind kind = Kind::Literal;
@@ -64,6 +66,7 @@ struct Variable {
   std::string name;  // empty for a subexpression
   Type type;
   Span span;
+  bool is_mutable = false;  // a call writes into it, under this name or another
 };
 
 struct Node;
@@ -94,7 +97,9 @@ struct Node {
   std::optional<Type> destination;
   std::optional<Arg> trailing;    // a shape whose sizes are passed as scalars
   std::vector<int64_t> in_place;  // for each destination, the operand that it starts as, or -1
-  std::string label;              // MIL's `name` attribute
+  // With `in_place` and no `destination`, the results only name what those operands hold after the call.
+  bool is_indirect = false;  // Call: the first operand is the function
+  std::string label;         // MIL's `name` attribute
   Span span;
 };
 
@@ -118,12 +123,16 @@ struct Unsupported {
   Span span;
 };
 
+// For meanings that changed between releases: the answer on each topic of ops/assumptions.cpp that has one.
+using Assumptions = std::map<std::string, std::string, std::less<>>;
+
 struct Module {
   std::vector<std::shared_ptr<const Source>> sources;
   std::deque<Function> functions;
   std::deque<Kernel> kernels;
   std::vector<Constant> constants;
   std::vector<Unsupported> unsupported;
+  Assumptions implied;  // by spellings that only some releases print
 
   const Function* find_function(std::string_view name) const;
   const Kernel* find_kernel(std::string_view name) const;

@@ -13,7 +13,8 @@ std::string describe(const Value& value) {
   if (const auto* text = value.get<std::string>()) return fmt::format("\"{:.40}\"", *text);
   if (const auto* shape = value.get<ShapeValue>()) return "shape" + to_string(shape->sizes);
   if (const auto* tuple = value.tuple()) return fmt::format("a tuple of {}", tuple->size());
-  return value.is_none() ? "nothing" : "an object";
+  if (const auto* object = value.object<Object>()) return object->description();
+  return value.is_none() ? "nothing" : "a value that depends on data";
 }
 
 bool is_unknown(const Value& value) {

@@ -14,6 +14,8 @@ namespace assay {
 class Object {
  public:
   virtual ~Object() = default;
+  // For messages.
+  virtual std::string description() const { return "an object"; }
 };
 
 struct ShapeValue {

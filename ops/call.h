@@ -6,11 +6,21 @@
 
 namespace assay {
 
+class Host;  // defined in ops/runtime/
+
 struct Context {
   Precision precision = Precision::Declared;
   bool is_check = false;  // tensors may be placeholders, and state must not be changed for good
   int rank = 0;
   int ranks = 1;
+  const Assumptions* assumptions = nullptr;  // read through ops/assumptions.h
+  Host* host = nullptr;
+
+  Context in(Precision other) const {
+    Context changed = *this;
+    changed.precision = other;
+    return changed;
+  }
 };
 
 class Call {

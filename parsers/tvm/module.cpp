@@ -78,11 +78,22 @@ void read_definition(const PyStatement& definition, Module& module) {
   (decorated("prim_func") ? module.kernels.back().symbol : module.functions.back().symbol) = global_symbol(definition);
 }
 
+// Ties changed in v0.24, as did T.block. The first spellings that are surely later are those of v0.25.
+void date_text(std::string_view text, Module& module) {
+  const auto has_any = [&](std::initializer_list<std::string_view> spellings) {
+    return std::ranges::any_of(spellings, [&](std::string_view each) { return text.find(each) != text.npos; });
+  };
+  const bool is_old = has_any({"T.block(", "import tir as T", "\"tir.noalias\""});
+  const bool is_new = has_any({"s_tir", "Ts.prim_func", "out_ty=", "ty_args=", "tirx.layout import", "R.Any"});
+  if (is_old != is_new) module.implied.try_emplace("round", is_old ? "away" : "even");
+}
+
 }  // namespace
 
 bool has_definitions(std::string_view text) { return next_definition(text, 0).has_value(); }
 
 void parse(const Source& source, Module& module) {
+  if (module.sources.size() == 1) date_text(source.text, module);
   size_t position = 0;
   while (const auto line = next_definition(source.text, position)) {
     position = line->line;
