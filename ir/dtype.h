@@ -10,7 +10,7 @@ namespace assay {
 
 // clang-format off
 enum class DType : uint8_t {
-  Bool, I4, I8, I16, I32, I64, U1, U2, U3, U4, U6, U8, U16, U32, U64, F8E4M3, F8E5M2, F16, BF16, F32, F64
+  Bool, I4, I8, I16, I32, I64, U1, U2, U3, U4, U6, U8, U16, U32, U64, F8E4M3, F8E5M2, F16, BF16, F32, F64, F4E2M1
 };
 // clang-format on
 
@@ -20,7 +20,7 @@ struct DTypeTraits {
   int bits;                // in memory; types below 8 bits are packed, low bits first
 };
 
-inline constexpr std::array<DTypeTraits, 21> kDTypes = {{
+inline constexpr std::array<DTypeTraits, 22> kDTypes = {{
     {"bool", "", 8},
     {"int4", "", 4},
     {"int8", "", 8},
@@ -42,6 +42,7 @@ inline constexpr std::array<DTypeTraits, 21> kDTypes = {{
     {"bfloat16", "bf16", 16},
     {"float32", "fp32", 32},
     {"float64", "fp64", 64},
+    {"float4_e2m1fn", "e2m1_float4", 4},
 }};
 
 constexpr std::string_view name_of(DType dtype) { return kDTypes[static_cast<size_t>(dtype)].name; }
@@ -56,6 +57,7 @@ constexpr int64_t bytes_for(DType dtype, int64_t count) { return (count * bits_o
 // The smallest type of whole bytes that holds every value of `dtype`.
 constexpr DType unpacked(DType dtype) {
   if (!is_packed(dtype)) return dtype;
+  if (is_float(dtype)) return DType::F8E4M3;
   return is_signed_int(dtype) ? DType::I8 : DType::U8;
 }
 

@@ -26,14 +26,17 @@ union Scalar {
   X(FloorDiv, "floordiv", 2) X(FloorMod, "floormod", 2) X(Min, "min", 2) X(Max, "max", 2)                         \
   X(MinOrNan, "min_or_nan", 2) X(MaxOrNan, "max_or_nan", 2) X(Neg, "neg", 1) X(Abs, "abs", 1) X(Pow, "pow", 2)    \
   X(BitAnd, "bitwise_and", 2) X(BitOr, "bitwise_or", 2) X(BitXor, "bitwise_xor", 2) X(BitNot, "bitwise_not", 1)   \
-  X(ShiftLeft, "shift_left", 2) X(ShiftRight, "shift_right", 2)                                                   \
+  X(Popcount, "popcount", 1) X(Clz, "clz", 1) X(ShiftLeft, "shift_left", 2) X(ShiftRight, "shift_right", 2)       \
   X(Equal, "equal", 2) X(NotEqual, "not_equal", 2) X(Less, "less", 2) X(LessEqual, "less_equal", 2)               \
   X(Floor, "floor", 1) X(Ceil, "ceil", 1) X(Trunc, "trunc", 1) X(RoundEven, "nearbyint", 1)                       \
+  X(RoundAway, "round_away", 1)                                                                                   \
   X(Sqrt, "sqrt", 1) X(Rsqrt, "rsqrt", 1) X(Sigmoid, "sigmoid", 1) X(Exp, "exp", 1) X(Exp2, "exp2", 1)            \
   X(Exp10, "exp10", 1) X(Log, "log", 1) X(Log2, "log2", 1) X(Log10, "log10", 1) X(Log1p, "log1p", 1)              \
   X(Sin, "sin", 1) X(Cos, "cos", 1) X(Tan, "tan", 1) X(Asin, "asin", 1) X(Acos, "acos", 1) X(Atan, "atan", 1)     \
   X(Sinh, "sinh", 1) X(Cosh, "cosh", 1) X(Tanh, "tanh", 1) X(Asinh, "asinh", 1) X(Acosh, "acosh", 1)              \
-  X(Atanh, "atanh", 1) X(Erf, "erf", 1) X(Cast, "cast", 1) X(Reinterpret, "reinterpret", 1) X(Select, "select", 3)
+  X(Atanh, "atanh", 1) X(Expm1, "expm1", 1) X(Erf, "erf", 1) X(Atan2, "atan2", 2) X(Hypot, "hypot", 2)         \
+  X(CopySign, "copysign", 2) X(Cast, "cast", 1) X(Reinterpret, "reinterpret", 1) X(Select, "select", 3)           \
+  X(Fma, "fma", 3)
 
 enum class ScalarOp : uint8_t {
 #define ASSAY_ENUMERATOR(op, name, operands) op,
@@ -66,7 +69,7 @@ constexpr bool can_fault(ScalarOp op, DType dtype) {
   return !is_float(dtype) && (is_division(op) || is_shift(op) || op == ScalarOp::Pow);
 }
 constexpr bool is_defined_on(ScalarOp op, DType dtype) {
-  return is_float(dtype) ? !is_bitwise(op) : !is_elementary(op);
+  return is_float(dtype) ? !is_bitwise(op) : op < ScalarOp::Sqrt || op > ScalarOp::CopySign;
 }
 
 constexpr std::optional<ScalarOp> parse_scalar_op(std::string_view name) {

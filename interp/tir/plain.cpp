@@ -133,6 +133,7 @@ class Walker {
           execute_inside(stmt, 0);
           open_.pop_back();
           break;
+        default: throw bad_input("assay cannot run this statement").at(stmt.span);
       }
     }
   }

@@ -34,6 +34,18 @@ int64_t integer_power(int64_t base, int64_t exponent) {
   return static_cast<int64_t>(result);
 }
 
+double fused_multiply_add(DType dtype, double a, double b, double c) {
+  if (dtype == DType::F64) return std::fma(a, b, c);
+  // The product is exact in float64. An inexact sum is made odd, so that rounding it again is rounding it once.
+  const double product = a * b;
+  double sum = product + c;
+  const double from_c = sum - product;
+  const double lost = (product - (sum - from_c)) + (c - from_c);
+  if (std::isfinite(sum) && lost != 0 && (std::bit_cast<uint64_t>(sum) & 1) == 0)
+    sum = std::nextafter(sum, lost > 0 ? INFINITY : -INFINITY);
+  return round_to(dtype, sum);
+}
+
 double real_function(ScalarOp op, double a, double b) {
   switch (op) {
     case ScalarOp::Add: return a + b;
@@ -54,6 +66,10 @@ double real_function(ScalarOp op, double a, double b) {
     case ScalarOp::Ceil: return std::ceil(a);
     case ScalarOp::Trunc: return std::trunc(a);
     case ScalarOp::RoundEven: return std::nearbyint(a);
+    case ScalarOp::RoundAway: return std::round(a);
+    case ScalarOp::Atan2: return Sleef_cinz_atan2d1_u10purec(a, b);
+    case ScalarOp::Hypot: return Sleef_cinz_hypotd1_u05purec(a, b);
+    case ScalarOp::CopySign: return std::isnan(b) ? std::fabs(a) : std::copysign(a, b);  // all NaNs are one value
     case ScalarOp::Sqrt: return std::sqrt(a);
     case ScalarOp::Rsqrt: return 1 / std::sqrt(a);
     case ScalarOp::Sigmoid: return 1 / (1 + Sleef_cinz_expd1_u10purec(-a));

@@ -10,6 +10,8 @@ namespace assay {
 int64_t integer_power(int64_t base, int64_t exponent);
 // The result in float64, before it is rounded to its type.
 double real_function(ScalarOp op, double a, double b);
+// a * b + c, rounded once.
+double fused_multiply_add(DType dtype, double a, double b, double c);
 
 template <class T>
 bool compare(ScalarOp op, T a, T b) {
@@ -54,13 +56,15 @@ inline int64_t integer_division(ScalarOp op, DType dtype, int64_t a, int64_t b) 
     case ScalarOp::BitOr: return a | b;
     case ScalarOp::BitXor: return a ^ b;
     case ScalarOp::BitNot: return ~a;
+    case ScalarOp::Popcount: return std::popcount(x << (64 - bits_of(dtype)));
+    case ScalarOp::Clz: return std::min(std::countl_zero(x << (64 - bits_of(dtype))), bits_of(dtype));
     case ScalarOp::ShiftLeft: return static_cast<int64_t>(x << y);
     case ScalarOp::ShiftRight: return is_u64 ? static_cast<int64_t>(x >> y) : a >> y;
     default: return a;  // floor and its kin
   }
 }
 
-// Any operation but Select, on operands of type `from`. Throws a fault where the result is undefined.
+// Any operation but Select and Fma, on operands of type `from`. Throws a fault where the result is undefined.
 [[gnu::always_inline]] inline Scalar apply(ScalarOp op, DType from, DType to, Scalar a, Scalar b) {
   if (op == ScalarOp::Cast) return cast(a, from, to);
   if (op == ScalarOp::Reinterpret) return decode(to, encode(from, a));

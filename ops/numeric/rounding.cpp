@@ -2,8 +2,6 @@
 
 #include <cstring>
 
-#include "ir/error.h"
-
 namespace assay {
 namespace {
 
@@ -69,7 +67,8 @@ void write_bits(std::byte* array, int64_t index, uint64_t bits) {
 }  // namespace
 
 Scalar lowest_value(DType dtype) {
-  if (is_float(dtype)) return Scalar::of_real(dtype == DType::F8E4M3 ? -format_of(dtype).largest : -kInfinity);
+  if (is_float(dtype))
+    return Scalar::of_real(dtype == DType::F8E4M3 || dtype == DType::F4E2M1 ? -format_of(dtype).largest : -kInfinity);
   return Scalar::of_integer(is_signed_int(dtype) ? wrap_to(dtype, int64_t{1} << (bits_of(dtype) - 1)) : 0);
 }
 
@@ -122,7 +121,11 @@ void store_element(DType dtype, std::byte* array, int64_t index, Scalar value) {
     case 16: return write_bits<uint16_t>(array, index, bits);
     case 32: return write_bits<uint32_t>(array, index, bits);
     case 64: return write_bits<uint64_t>(array, index, bits);
-    default: throw bad_input("cannot write single elements of {}", name_of(dtype));
+    default: break;
+  }
+  for (int64_t i = 0, bit = index * bits_of(dtype); i < bits_of(dtype); ++i, ++bit) {
+    const std::byte place = std::byte{1} << bit % 8;
+    array[bit / 8] = (bits >> i & 1) != 0 ? array[bit / 8] | place : array[bit / 8] & ~place;
   }
 }
 

@@ -19,6 +19,7 @@ struct FloatFormat {
 
 constexpr FloatFormat format_of(DType dtype) {
   switch (dtype) {
+    case DType::F4E2M1: return {1, 0, 6.0};
     case DType::F8E4M3: return {3, -6, 448.0};
     case DType::F8E5M2: return {2, -14, 57344.0};
     case DType::F16: return {10, -14, 65504.0};
@@ -28,7 +29,8 @@ constexpr FloatFormat format_of(DType dtype) {
   }
 }
 
-// To nearest even, in one step. float8_e4m3fn has no infinity, and overflows to NaN.
+// To nearest even, in one step. float8_e4m3fn has no infinity, and overflows to NaN. float4_e2m1fn has neither, and
+// saturates.
 inline double round_to(DType dtype, double x) {
   if (dtype == DType::F64) return x;
   if (dtype == DType::F32) return static_cast<float>(x);
@@ -38,6 +40,8 @@ inline double round_to(DType dtype, double x) {
   const int shifted = std::clamp(exponent, format.min_exponent, 128) + 52 - format.fraction_bits;
   const auto anchor = std::bit_cast<double>(static_cast<uint64_t>(shifted + 1023) << 52);
   double magnitude = (std::fabs(x) + anchor) - anchor;
+  if (dtype == DType::F4E2M1)
+    return std::isnan(x) ? format.largest : std::copysign(std::min(magnitude, format.largest), x);
   if (magnitude > format.largest) {
     magnitude = dtype == DType::F8E4M3 ? std::nan("") : std::numeric_limits<double>::infinity();
   }
@@ -61,7 +65,7 @@ inline double as_double(DType dtype, Scalar value) { return cast(value, dtype, D
 uint64_t encode(DType dtype, Scalar value);
 Scalar decode(DType dtype, uint64_t bits);
 
-// Element `index` of an array of `dtype`. Packed types can be read but not written.
+// Element `index` of an array of `dtype`. A packed element shares its byte, so two threads must not write neighbours.
 Scalar load_element(DType dtype, const std::byte* array, int64_t index);
 void store_element(DType dtype, std::byte* array, int64_t index, Scalar value);
 

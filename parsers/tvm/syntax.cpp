@@ -48,13 +48,16 @@ class StatementParser {
     return line->indent;
   }
 
-  // header = "def" NAME "(" parameter,* ")" ["->" expression] ":" | "class" NAME ":" | ("if" | "while") expression ":"
+  // header = "def" NAME ["[" parameter,* "]"] "(" parameter,* ")" ["->" expression] ":"
+  //        | "class" NAME ":" | ("if" | "while") expression ":"
   //        | "for" expressions "in" expression ":" | "with" expression ["as" expressions] ":"
   bool header(PyStatement& statement) {
     if (line_.accept("def")) {
       statement.kind = Kind::Def;
       statement.target = line_.name();
-      parameters(statement);
+      if (line_.accept("[")) statement.type_parameters = parameters("]");
+      line_.expect("(");
+      statement.parameters = parameters(")");
       if (line_.accept("->")) statement.annotation = line_.expression();
     } else if (line_.accept("class")) {
       statement.kind = Kind::Class;
@@ -79,16 +82,17 @@ class StatementParser {
   }
 
   // parameter = NAME [":" expression] ["=" expression]
-  void parameters(PyStatement& definition) {
-    line_.expect("(");
-    while (!line_.accept(")")) {
+  std::vector<PyStatement> parameters(std::string_view close) {
+    std::vector<PyStatement> all;
+    while (!line_.accept(close)) {
       PyStatement parameter{.kind = Kind::Assign, .target = line_.name()};
       if (line_.accept(":")) parameter.annotation = line_.expression();
       if (line_.accept("=")) parameter.value = line_.expression();
       parameter.span = line_.since(parameter.target.span);
-      definition.parameters.push_back(std::move(parameter));
-      if (line_.peek().text != ")") line_.expect(",");
+      all.push_back(std::move(parameter));
+      if (line_.peek().text != close) line_.expect(",");
     }
+    return all;
   }
 
   // simple = "return" [expressions] | "assert" expression ["," expression]

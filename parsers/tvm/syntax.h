@@ -57,7 +57,8 @@ struct PyStatement {
   Py annotation;  // Assign; Def: of the result; Assert: the message
   Py value;
   std::vector<Py> decorators;
-  std::vector<PyStatement> parameters;  // Def, each as an Assign
+  std::vector<PyStatement> parameters;       // Def, each as an Assign
+  std::vector<PyStatement> type_parameters;  // Def: the `n` and `m: T.int32` of `def f[n, m: T.int32]`, likewise
   std::vector<PyStatement> body;
   std::vector<PyStatement> otherwise;
   Span span;  // the first line

@@ -71,6 +71,7 @@ class Lowering {
           if (lower(*stmt.exprs[0])->constant().value_or(Scalar{}).integer == 0)
             throw Unproven("an assertion may fail");
           break;
+        default: throw Unproven("it has a while loop, a jump or a matrix instruction");
       }
     }
   }
