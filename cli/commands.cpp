@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <ranges>
+
 #include "cli/launcher.h"
 #include "cli/terminal.h"
 #include "golden/export.h"
@@ -10,6 +12,7 @@
 #include "golden/statistics.h"
 #include "golden/stubs.h"
 #include "ir/error.h"
+#include "ops/catalogue.h"
 #include "parsers/load.h"
 
 namespace assay::cli {
@@ -71,6 +74,20 @@ int run(const Request& request) {
 int info(const Request& request) {
   const Module module = load_module(request.run.model, request.run.links);
   fmt::print("{}", request.json ? info_json(module) : info_text(module));
+  return kDone;
+}
+
+int text(const Request& request) {
+  for (const auto& source : load_module(request.run.model, request.run.links).sources) {
+    for (const auto line : std::views::split(source->text, '\n')) {
+      if (line.begin() != source->text.end()) fmt::print("{}\n", printable({line.begin(), line.end()}));
+    }
+  }
+  return kDone;
+}
+
+int ops(const Request& /*request*/) {
+  fmt::print("{}", op_catalogue());
   return kDone;
 }
 

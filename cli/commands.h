@@ -25,6 +25,8 @@ struct Request {
 
 int run(const Request& request);
 int info(const Request& request);
+int text(const Request& request);
+int ops(const Request& request);
 int stubs(const Request& request);
 int synth(const Request& request);
 int compare(const Request& request);

@@ -32,7 +32,7 @@ CLI::Option* add_path(CLI::App& command, const std::string& name, fs::path& path
 }
 
 void add_model_options(CLI::App& command, RunOptions& options) {
-  add_path(command, "MODEL", options.model, "", "A MIL or TVMScript dump")->required();
+  add_path(command, "MODEL", options.model, "", "A Core ML model or MIL text, or a TVMScript dump")->required();
   add_repeatable(command, "--link", options.links, "FILE", "TVMScript that defines what the model calls and lacks");
 }
 
@@ -104,6 +104,12 @@ int dispatch(int argc, char** argv) {
       add_command("info", "List a dump's functions, and what it lacks", "assay info model.mil", info);
   add_model_options(info_command, request.run);
   info_command.add_flag("--json", request.json, "Print JSON");
+
+  CLI::App& text_command = add_command("text", "Print the text that messages about a model point into",
+                                       "assay text model.mlpackage", text);
+  add_model_options(text_command, request.run);
+
+  add_command("ops", "List the ops, their operands and their meanings", "assay ops | grep resize", ops);
 
   CLI::App& stubs_command = add_command("stubs", "Write signatures for the functions that a dump lacks",
                                         "assay stubs model.txt -o kernels.py", stubs);

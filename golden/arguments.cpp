@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "golden/flexible_shapes.h"
 #include "ir/error.h"
 #include "ops/kv_cache.h"
 #include "ops/numeric/rounding.h"
@@ -31,6 +32,7 @@ class Gatherer {
       values.push_back(planned != sources_.step.arguments.end() ? from_plan(planned->second, parameter.type)
                                                                 : supplied(parameter.name, parameter.type));
       symbols_.learn(parameter.type, values.back());
+      if (const auto* tensor = values.back().get<Tensor>()) given_shapes_[parameter.name] = tensor->shape();
     }
     for (const auto& planned : sources_.step.arguments) {
       if (std::ranges::count(names, planned.first) == 0) {
@@ -46,10 +48,25 @@ class Gatherer {
     }
     if (!advice_.empty()) throw unsized();
     if (hooks.gathered) hooks.gathered(call, values);
+    for (size_t i = 0; i < values.size(); ++i) admit(function_.variables[function_.body.parameters[i]], values[i]);
     return values;
   }
 
  private:
+  // What a MIL function asks of a parameter beyond its type.
+  void admit(const Variable& parameter, Value& value) {
+    try {
+      const auto flexible = function_.flexible_shapes.find(parameter.name);
+      if (flexible != function_.flexible_shapes.end() && value.get<Tensor>())
+        require_allowed(parameter.name, flexible->second, value.get<Tensor>()->shape());
+      if (parameter.type.kind != Type::Kind::State) return;
+      symbols_.require({Type::Kind::Tensor, parameter.type.dtype, parameter.type.dims}, value, "`" + parameter.name + "`");
+      value = std::shared_ptr<Object>(sources_.states[parameter.name] = std::make_shared<State>(*value.get<Tensor>()));
+    } catch (Error& error) {
+      throw error.at(parameter.span);
+    }
+  }
+
   Value from_plan(const PlanArgument& argument, const Type& type) {
     if (argument.kind == PlanArgument::Kind::Literal) return argument.value;
     if (argument.kind == PlanArgument::Kind::File)
@@ -95,11 +112,13 @@ class Gatherer {
         elements.push_back(supplied(fmt::format("{}.{}", name, elements.size()), element));
       return elements;
     }
+    const auto state = sources_.states.find(name);
+    if (type.kind == Type::Kind::State && state != sources_.states.end()) return state->second->tensor;
     if (const auto preset = preset_.find(name); preset != preset_.end()) return preset->second;
     if (const Tensor tensor = supply_.files().find(name, context_.rank, type.dtype)) return as_parameter(tensor, type);
     const GivenShape* given = supply_.given_shape(name);
     if (const auto dtype = given && given->dtype ? given->dtype : type.dtype; given && dtype)
-      return missing(name, {*dtype, given->shape});
+      return missing(name, {*dtype, given->shape}, type);
     return {};
   }
 
@@ -117,11 +136,15 @@ class Gatherer {
     }
   }
 
-  Tensor missing(const std::string& name, const TensorType& type) {
+  Tensor missing(const std::string& name, const TensorType& type, const Type& declared) {
+    const auto filled = [&](double value) {
+      return tensor_of({type.dtype, {}}, {scalar_of(type.dtype, value)}).broadcast_to(type.shape);
+    };
+    if (declared.kind == Type::Kind::State) return filled(0);
     const auto fallback = function_.default_values.find(name);
     if (fallback == function_.default_values.end() || supply_.synthesizes())
       return supply_.stand_in(name, type, context_);
-    return tensor_of({type.dtype, {}}, {scalar_of(type.dtype, fallback->second)}).broadcast_to(type.shape);
+    return filled(fallback->second);
   }
 
   Value completed(const std::string& name, const Type& type, const Value& given) {
@@ -140,12 +163,12 @@ class Gatherer {
     if (const auto number = sources_.dims.find(name); number != sources_.dims.end() && type.kind == Type::Kind::Scalar)
       return number->second;
 
-    const auto fallback = function_.default_shapes.find(name);
-    const auto sizes =
-        fallback != function_.default_shapes.end() && !type.fixed() ? fallback->second : symbols_.try_sizes(type);
+    const auto sizes = function_.flexible_shapes.contains(name) && !type.fixed()
+                           ? shape_to_go_with(function_, given_shapes_, name)
+                           : symbols_.try_sizes(type);
     if (sizes && type.kind == Type::Kind::Shape) return ShapeValue{*sizes};
     if (sizes && type.kind == Type::Kind::Scalar) return sizes->front();
-    if (sizes && type.dtype) return missing(name, {*type.dtype, *sizes});
+    if (sizes && type.dtype) return missing(name, {*type.dtype, *sizes}, type);
 
     const std::vector<std::string> open = symbols_.open_symbols(type);
     for (const std::string& symbol : open) advise(fmt::format("--dim {}=SIZE", symbol));
@@ -180,6 +203,7 @@ class Gatherer {
   const Context& context_;
   Symbols symbols_;
   std::map<std::string, Value> preset_;
+  std::map<std::string, Shape> given_shapes_;
   std::vector<std::string> advice_;
   Span first_open_;
 };

@@ -9,7 +9,7 @@ namespace assay {
 namespace {
 
 constexpr const char* kManifestName = "manifest.json";
-constexpr std::array kDistributions = {"uniform", "integers", "bits"};
+constexpr std::array kDistributions = {"uniform", "integers", "bits", "mask"};
 
 Json to_json(const TensorEntry& entry) {
   const TensorKey& key = entry.key;
@@ -67,7 +67,10 @@ Supply::Synthesized read_synthesized(const Json& json) {
     throw bad_input("the manifest names the unknown distribution {}", json["distribution"].dump());
   const double spread = json.at("spread");
   const bool counts = *distribution == std::string_view("integers");
-  if ((counts && !(spread >= 0 && spread <= 0x1p31)) ||
+  const double centre = json.at("centre");
+  const bool is_bad_mask = *distribution == std::string_view("mask") &&
+                           !(spread >= 0 && centre >= spread && centre <= kMaxElements && bits_of(dtype_in(json.at("dtype"))) <= 8);
+  if (is_bad_mask || (counts && !(spread >= 0 && spread <= 0x1p31)) ||
       is_float(dtype_in(json.at("dtype"))) != (distribution == kDistributions.begin())) {
     throw bad_input("the manifest's recipe for {} does not suit its type", json.at("name").dump());
   }

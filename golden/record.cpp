@@ -10,6 +10,7 @@
 #include "io/npy.h"
 #include "ir/error.h"
 #include "ops/engine/parallel.h"
+#include "parsers/mil/bundle.h"
 
 namespace assay {
 namespace {
@@ -154,8 +155,9 @@ class Recorder final : public StepObserver {
 
 std::map<fs::path, std::string> hash_sources(Session& session) {
   const RunOptions& options = session.options();
-  std::vector<fs::path> texts = options.links;
-  texts.insert(texts.end(), {options.model, options.plan});
+  std::vector<fs::path> texts = mil::model_files(options.model);
+  texts.insert(texts.end(), options.links.begin(), options.links.end());
+  texts.push_back(options.plan);
   FileHashes hashes;
   std::map<fs::path, std::string> sources;
   for (const fs::path& path : texts) {

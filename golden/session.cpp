@@ -60,6 +60,7 @@ std::vector<Output> Session::run(StepObserver& observer) { return run_steps(obse
 std::vector<Output> Session::run_steps(StepObserver& observer, bool is_check) {
   const std::vector<int> ranks = cluster_->local_ranks();
   std::vector<std::vector<Value>> results(ranks.size());  // by local rank, then by step
+  std::vector<States> states(ranks.size());
   std::vector<Output> outputs;
   for (size_t number = 0; number < steps_.size(); ++number) {
     const PlanStep& step = steps_[number];
@@ -69,11 +70,11 @@ std::vector<Output> Session::run_steps(StepObserver& observer, bool is_check) {
       Context context{.precision = options_.precision,
                       .is_check = is_check,
                       .ranks = cluster_->ranks(),
-                      .assumptions = &assumptions_};
+                      .assumptions = &assumptions_, .seed = options_.seed.value_or(0), .occasion = number};
       std::vector<std::vector<Value>> arguments;
       for (size_t i = 0; i < ranks.size(); ++i) {
         context.rank = ranks[i];
-        arguments.push_back(gather_arguments(function, {step, results[i], dims_, supply_}, context));
+        arguments.push_back(gather_arguments(function, {step, results[i], dims_, supply_, states[i]}, context));
       }
       const std::vector<Value> returned =
           run_on_ranks(runtime_, *cluster_, context, observer, function, std::move(arguments), dims_);

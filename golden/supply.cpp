@@ -7,6 +7,7 @@
 #include "io/blob.h"
 #include "ir/error.h"
 #include "ir/numerals.h"
+#include "parsers/mil/bundle.h"
 
 namespace assay {
 namespace {
@@ -204,7 +205,7 @@ std::vector<std::string> Supply::choices() const {
 
 fs::path Supply::blob_path(const Constant& constant) const {
   if (fs::is_regular_file(options_.weights)) return options_.weights;
-  const fs::path folder = options_.weights.empty() ? options_.model.parent_path() : options_.weights;
+  const fs::path folder = options_.weights.empty() ? mil::model_folder(options_.model) : options_.weights;
   const fs::path path = folder / path_in_model(constant);
   const fs::path root = bundle_root(fs::absolute(folder / ".").lexically_normal());
   const fs::path inside = fs::absolute(path).lexically_normal().lexically_relative(root);

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "ir/error.h"
 #include "ops/engine/lanes.h"
@@ -16,6 +17,10 @@ namespace {
 
 using Distribution = Recipe::Distribution;
 
+uint64_t key_of(const Recipe& recipe) {
+  return XXH3_64bits_withSeed(recipe.stream.data(), recipe.stream.size(), recipe.seed);
+}
+
 // The stream is a sequence of random bytes. Each element takes the next `width_` of them.
 class Synthetic final : public Generator {
  public:
@@ -26,7 +31,7 @@ class Synthetic final : public Generator {
         width_(recipe.distribution == Distribution::Uniform    ? 2
                : recipe.distribution == Distribution::Integers ? 4
                                                                : bytes_),
-        key_(XXH3_64bits_withSeed(recipe.stream.data(), recipe.stream.size(), recipe.seed)) {}
+        key_(key_of(recipe)) {}
 
   void generate(int64_t first, int64_t count, void* out) const override {
     in_chunks(first, count, [&](const std::byte* random, int64_t done, int64_t size) {
@@ -98,6 +103,40 @@ class Synthetic final : public Generator {
   const SimdKernels& simd_ = simd();
 };
 
+// Bit i is set if (i * step + start) mod n is below the number of ones. The step is coprime to n, so the count is exact.
+class SyntheticMask final : public Generator {
+ public:
+  SyntheticMask(const Recipe& recipe, DType dtype)
+      : bits_(std::max<int64_t>(static_cast<int64_t>(recipe.centre), 1)),
+        ones_(static_cast<int64_t>(recipe.spread)),
+        width_(bits_of(dtype)),
+        start_(static_cast<int64_t>(key_of(recipe) % bits_)),
+        step_(bits_ * 618 / 1000 + start_ / 1000) {
+    while (std::gcd(step_, bits_) != 1) ++step_;
+    step_ %= bits_;
+  }
+
+  void generate(int64_t first, int64_t count, void* out) const override {
+    int64_t bit = first * width_;
+    auto turn = static_cast<int64_t>((static_cast<__int128>(bit) * step_ + start_) % bits_);
+    for (int64_t i = 0; i < count; ++i) {
+      unsigned element = 0;
+      for (int place = 0; place < width_; ++place, ++bit) {
+        element |= static_cast<unsigned>(turn < ones_ && bit < bits_) << place;
+        turn += turn + step_ >= bits_ ? step_ - bits_ : step_;
+      }
+      static_cast<uint8_t*>(out)[i] = element;
+    }
+  }
+
+ private:
+  int64_t bits_;
+  int64_t ones_;
+  int width_;
+  int64_t start_;
+  int64_t step_;
+};
+
 // Integers that index nothing are most often positions or counts.
 constexpr double kSmallIntegers = 16;
 // A textured tensor is held whole, unlike an ordinary one.
@@ -118,7 +157,9 @@ Recipe recipe_for(const Demand& demand, int64_t seed, int rank) {
                 .stream = stream_of(demand.name, demand.differs_by_rank ? std::optional(rank) : std::nullopt)};
   if (!is_float(dtype)) {
     const bool is_index = use.kind == Use::Kind::Index;
-    if (!is_index && (use.kind == Use::Kind::Bits || bits_of(dtype) <= 8)) {
+    if (use.kind == Use::Kind::Mask) {
+      std::tie(recipe.distribution, recipe.centre, recipe.spread) = std::tuple(Distribution::Mask, use.bits, use.amount);
+    } else if (!is_index && (use.kind == Use::Kind::Bits || bits_of(dtype) <= 8)) {
       recipe.distribution = Distribution::Bits;
     } else {
       recipe.distribution = Distribution::Integers;
@@ -135,12 +176,15 @@ Recipe recipe_for(const Demand& demand, int64_t seed, int rank) {
     case Use::Kind::Weight: recipe.spread = unit_spread / std::sqrt(std::max(use.amount, 1.0)); break;
     default: recipe.spread = unit_spread;
   }
+  recipe.centre /= demand.gain;
+  recipe.spread /= demand.gain;
   return recipe;
 }
 
 Tensor synthesize(const Recipe& recipe, const TensorType& type) {
-  return {type, std::make_shared<Storage>(unpacked(type.dtype), element_count(type.shape),
-                                          std::make_shared<Synthetic>(recipe, type.dtype))};
+  std::shared_ptr<Generator> generator = std::make_shared<Synthetic>(recipe, type.dtype);
+  if (recipe.distribution == Distribution::Mask) generator = std::make_shared<SyntheticMask>(recipe, type.dtype);
+  return {type, std::make_shared<Storage>(unpacked(type.dtype), element_count(type.shape), std::move(generator))};
 }
 
 bool takes_texture(const Demand& demand, Texture texture) {

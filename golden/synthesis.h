@@ -13,6 +13,7 @@ struct Recipe {
     Uniform,   // 65,536 evenly spaced values over centre ± spread, rounded to the type
     Integers,  // 0 to spread - 1
     Bits,      // every bit random
+    Mask,      // just `spread` of the first `centre` bits are set
   };
 
   int64_t seed = 0;

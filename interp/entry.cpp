@@ -58,7 +58,7 @@ std::string entry_name(const Module& module, const std::string& name) {
   for (const Kernel& kernel : module.kernels) {
     if (kernel.span.source == model) kernels.push_back(kernel.name);
   }
-  std::string wanted = name.empty() ? "main" : name;
+  std::string wanted = name.empty() ? module.default_function : name;
   if (module.find_function(wanted) || module.find_kernel(wanted)) return wanted;
   if (name.empty() && functions.size() == 1) return functions[0];
   if (name.empty() && functions.empty() && kernels.size() == 1) return kernels[0];

@@ -9,6 +9,7 @@ namespace {
 
 // In a check, results up to this size are kept computable, since shapes may depend on them.
 constexpr int64_t kLargestFolded = 256;
+constexpr uint64_t kOccasionRadix = 0x9E3779B97F4A7C15;
 
 // What a check keeps of an op's result: its type, and which missing tensors' values it carries.
 Value abstracted(const Value& result, Call& call) {
@@ -168,7 +169,11 @@ void Machine::execute_op(const Node& node) {
     note_reads(node, values);
     return complete(as_declared(node));
   }
-  Call call(node, std::move(values), context_,
+  Context context = context_;
+  for (const Activation& activation : activations_) {
+    if (activation.iteration >= 0) context.occasion = context.occasion * kOccasionRadix + activation.iteration;
+  }
+  Call call(node, std::move(values), context,
             node.destination ? std::optional(frame().symbols.tensor_type(*node.destination)) : std::nullopt);
   runtime_.constants.recover(call);
   if ((node.op->traits & Op::kStateful) == 0) note_reads(node, call.values());
@@ -193,7 +198,7 @@ void Machine::finish_op(Call call) {
   if (!context_.is_check && observer_.follows_applications()) {
     Application application{&frame().function, &node, nullptr, call.values(), result};
     if ((node.op->traits & Op::kStateful) == 0) {
-      application.repeat = [&node, context = context_, destination = call.destination()](std::vector<Value> operands,
+      application.repeat = [&node, context = call.context(), destination = call.destination()](std::vector<Value> operands,
                                                                                          Precision precision) {
         return node.op->run(Call(node, std::move(operands), context.in(precision), destination));
       };
@@ -210,7 +215,7 @@ void Machine::complete(const Value& value) {
   const auto* tuple = value.tuple();
   const bool unpacks = node.results.size() > 1 ||
                        (node.results.size() == 1 && tuple && node.kind == Node::Kind::Op &&
-                        frame().function.variables[node.results[0]].type.kind != Type::Kind::Tuple && node.opset != 0);
+                        frame().function.variables[node.results[0]].type.kind != Type::Kind::List && node.opset != 0);
   if (unpacks && !value.get<Unknown>() && (!tuple || tuple->size() != node.results.size())) {
     throw bad_input("{} results are declared, but there is {}", node.results.size(), describe(value));
   }
@@ -233,7 +238,7 @@ void Machine::bind(int id, Value value) {
     for (const Activation& activation : activations_) {
       if (activation.iteration >= 0) site.iterations.push_back(activation.iteration);
     }
-    const bool is_wanted = !variable.name.empty() && observer_.wants(site);
+    const bool is_wanted = !variable.name.empty() && variable.type.kind != Type::Kind::List && observer_.wants(site);
     const auto* tensor = value.get<Tensor>();
     const bool can_wait = !is_wanted && tensor && own.liveness.has_one_reader(id) && Term::is_fusable(*tensor);
     if (!can_wait && !site.names_parameter) for_each_tensor(value, [](const Tensor& each) { each.storage().force(); });

@@ -103,6 +103,14 @@ struct Node {
   Span span;
 };
 
+// The shapes that a parameter with unknown sizes may have.
+struct FlexibleShape {
+  Shape usual;
+  std::vector<Shape> choices;  // the i-th choices of a function's parameters go together
+  Shape least;                 // by axis, if there are no choices
+  Shape most;                  // likewise; negative for no limit
+};
+
 struct Function {
   std::string name;
   std::string symbol;   // the name that packed calls use, if it is another
@@ -111,7 +119,7 @@ struct Function {
   std::vector<Variable> variables;
   Region body;
   Type result_type;
-  std::map<std::string, Shape> default_shapes;   // of parameters with flexible shapes
+  std::map<std::string, FlexibleShape> flexible_shapes;
   std::map<std::string, double> default_values;  // of optional parameters
   Span span;
 };
@@ -127,6 +135,7 @@ struct Unsupported {
 using Assumptions = std::map<std::string, std::string, std::less<>>;
 
 struct Module {
+  std::string default_function = "main";
   std::vector<std::shared_ptr<const Source>> sources;
   std::deque<Function> functions;
   std::deque<Kernel> kernels;

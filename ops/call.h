@@ -15,6 +15,8 @@ struct Context {
   int ranks = 1;
   const Assumptions* assumptions = nullptr;  // read through ops/assumptions.h
   Host* host = nullptr;
+  int64_t seed = 0;       // for random ops that have none
+  uint64_t occasion = 0;  // differs for each step of a plan and each turn of a loop
 
   Context in(Precision other) const {
     Context changed = *this;

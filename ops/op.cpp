@@ -5,9 +5,42 @@
 
 #include "ir/error.h"
 #include "ir/numerals.h"
-#include "ops/defs/families.h"
 
 namespace assay {
+
+// X(name, title): `name_ops()` returns the family's entries.
+#define ASSAY_OP_FAMILIES(X) \
+  X(arithmetic, "Arithmetic") \
+  X(logic, "Comparison and logic") \
+  X(activation, "Activations") \
+  X(reduction, "Reductions") \
+  X(ordering, "Sorting and scanning") \
+  X(normalization, "Normalization") \
+  X(product, "Matrix products") \
+  X(attention, "Attention") \
+  X(convolution, "Convolution") \
+  X(pooling, "Pooling") \
+  X(recurrent, "Recurrent layers") \
+  X(creation, "Making tensors") \
+  X(random, "Random numbers") \
+  X(shape, "Shapes") \
+  X(slicing, "Slices") \
+  X(indexing, "Gather and scatter") \
+  X(block, "Padding and blocks") \
+  X(resize, "Resizing") \
+  X(sampling, "Sampling images") \
+  X(detection, "Detection") \
+  X(compression, "Palettes") \
+  X(quantization, "Quantization") \
+  X(sparsity, "Sparse weights") \
+  X(control, "Control flow, lists and state") \
+  X(kv_cache, "KV caches") \
+  X(collective, "Collectives")
+
+#define ASSAY_DECLARE(name, title) std::vector<Op> name##_ops();
+ASSAY_OP_FAMILIES(ASSAY_DECLARE)
+#undef ASSAY_DECLARE
+
 namespace {
 
 struct Parameter {
@@ -41,19 +74,24 @@ Parameter parse_parameter(std::string text) {
   return parameter;
 }
 
+std::vector<Parameter> parameters_in(const std::string& spelling) {
+  std::vector<Parameter> parameters;
+  for (size_t begin = spelling.find('(') + 1; begin + 1 < spelling.size();) {
+    const size_t end = spelling.find_first_of(",)", begin);
+    parameters.push_back(parse_parameter(spelling.substr(begin, end - begin)));
+    begin = end + 2;
+  }
+  return parameters;
+}
+
 // By "DIALECT NAME".
 const std::unordered_map<std::string, Signature>& signatures() {
   static const auto table = [] {
     std::unordered_map<std::string, Signature> built;
-    for (const Op& op : all_ops()) {
-      for (const std::string& spelling : op.spellings) {
-        Signature& signature = built[spelling.substr(0, spelling.find('('))];
-        signature.op = &op;
-        for (size_t begin = spelling.find('(') + 1; begin + 1 < spelling.size();) {
-          const size_t end = spelling.find_first_of(",)", begin);
-          signature.parameters.push_back(parse_parameter(spelling.substr(begin, end - begin)));
-          begin = end + 2;
-        }
+    for (const OpFamily& family : op_families()) {
+      for (const Op& op : family.ops) {
+        for (const std::string& spelling : op.spellings)
+          built[spelling.substr(0, spelling.find('('))] = {&op, parameters_in(spelling)};
       }
     }
     return built;
@@ -68,13 +106,15 @@ bool Clue::admits(const TensorType& type) const {
   return dtype.value_or(type.dtype) == type.dtype && bytes >= least_bytes && bytes <= most_bytes.value_or(bytes);
 }
 
-const std::vector<Op>& all_ops() {
-  static const std::vector<Op> ops = [] {
-    std::vector<Op> all;
-    for (const auto family : kOpFamilies) std::ranges::move(family(), std::back_inserter(all));
+const std::vector<OpFamily>& op_families() {
+  static const std::vector<OpFamily> families = [] {
+    std::vector<OpFamily> all;
+#define ASSAY_ADD(name, title) all.push_back({title, name##_ops()});
+    ASSAY_OP_FAMILIES(ASSAY_ADD)
+#undef ASSAY_ADD
     return all;
   }();
-  return ops;
+  return families;
 }
 
 bool bind_op(Node& node, std::string_view dialect, std::vector<Operand> attributes) {
@@ -106,8 +146,8 @@ bool bind_op(Node& node, std::string_view dialect, std::vector<Operand> attribut
     if (!parameters[i].fallback.is_none())
       node.operands.push_back({parameters[i].ours, Arg::literal(parameters[i].fallback)});
   }
-  node.kind = Node::Kind::Op;
-  node.op = found->second.op;
+  node.kind = found->second.op->kind;
+  if (node.kind == Node::Kind::Op) node.op = found->second.op;
   return true;
 }
 

@@ -25,6 +25,7 @@ struct Op {
     kTap = 8,           // the dump's author marked its result for saving
     kElementwise = 16,  // each result depends on one element of each operand
     kSums = 32,         // each result is a sum of products
+    kRandom = 64,       // another implementation draws other numbers
   };
 
   // "DIALECT NAME(OPERANDS)", where the dialect is mil, relax or packed. An operand is `name`, `name?` if it is
@@ -36,9 +37,15 @@ struct Op {
   int traits = 0;
   // The types that the operand of this name, whose own was lost, could have. Lost operands are absent from the call.
   std::function<std::vector<TensorType>(const Call&, std::string_view name, const Clue&)> possible_types;
+  Node::Kind kind = Node::Kind::Op;  // the interpreter itself runs the others
 };
 
-const std::vector<Op>& all_ops();
+struct OpFamily {
+  std::string_view title;
+  std::vector<Op> ops;
+};
+
+const std::vector<OpFamily>& op_families();
 
 // Sets `node.op` from its callee, and gives its operands their canonical names and defaults. `attributes` become
 // operands if the op has them, and are dropped otherwise. False if there is no such op.

@@ -43,6 +43,10 @@ void note_use(const Tensor& tensor, const Use& use) {
   }
 }
 
+void note_gain(const Tensor& scale, double gain) {
+  for (const auto& demand : origins_of(scale)) demand->gain = std::max(demand->gain, gain);
+}
+
 void note_product(const Tensor& a, const Tensor& b, double terms) {
   const auto claim = [](const Tensor& tensor) {
     const Demands& origins = origins_of(tensor);

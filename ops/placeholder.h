@@ -20,10 +20,12 @@ struct Use {
     Positive,    // a divisor, or under a root or logarithm
     Bits,        // packed fields
     Index,       // below `amount`
+    Mask,        // `amount` of its first `bits` bits are set
   };
 
   Kind kind = Kind::Plain;
   double amount = 0;
+  double bits = 0;
 
   void merge(const Use& other);
 };
@@ -33,6 +35,7 @@ struct Demand {
   std::string name;
   TensorType type;
   Use use;
+  double gain = 1;  // the size of the integers that it scales
   bool is_read = false;
   bool is_constant = false;
   bool differs_by_rank = false;
@@ -50,6 +53,7 @@ const Demands& origins_of(const Tensor& tensor);
 
 // These do nothing on real tensors.
 void note_use(const Tensor& tensor, const Use& use);
+void note_gain(const Tensor& scale, double gain);
 // Scales one of the two factors of a sum of `terms` products: a constant, or else the larger one.
 void note_product(const Tensor& a, const Tensor& b, double terms);
 

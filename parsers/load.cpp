@@ -2,6 +2,7 @@
 
 #include "ir/error.h"
 #include "ops/op.h"
+#include "parsers/mil/pipeline.h"
 #include "parsers/mil/text.h"
 #include "parsers/paste.h"
 #include "parsers/tvm/module.h"
@@ -10,12 +11,13 @@ namespace assay {
 namespace {
 
 void parse_into(Module& module, Source pasted) {
+  if (mil::is_specification(pasted.text)) return mil::parse(mil::read_specification(pasted), module);
   const Source& source = *module.sources.emplace_back(std::make_shared<const Source>(unwrap(std::move(pasted))));
   if (const auto start = mil::find_program(source.text)) return mil::parse(source, *start, module);
   if (tvm::has_definitions(source.text)) return tvm::parse(source, module);
   if (source.text.find("[CoreML") != std::string::npos && source.text.find("block0(") != std::string::npos) {
     throw bad_input("{} is the output of print(prog), which leaves out every constant and cannot be run", source.name)
-        .note("give the model.mil of the compiled model instead");
+        .note("give the .mlpackage that ct.convert(prog).save() writes, or a compiled model");
   }
   throw bad_input("{} holds neither a MIL program nor TVMScript", source.name)
       .note("MIL text starts with `program(1.3)`; TVMScript has `@I.ir_module`, `@R.function` or `@T.prim_func`");
@@ -42,9 +44,15 @@ Module parse_module(std::vector<Source> sources) {
 }
 
 Module load_module(const fs::path& model, const std::vector<fs::path>& links) {
-  std::vector<Source> sources = {{model.string(), read_text(model)}};
-  for (const fs::path& link : links) sources.push_back({link.string(), read_text(link)});
-  return parse_module(std::move(sources));
+  Module module;
+  if (fs::is_directory(model)) {
+    mil::parse(mil::read_bundle(model), module);
+  } else {
+    parse_into(module, {model.string(), read_text(model)});
+  }
+  for (const fs::path& link : links) parse_into(module, {link.string(), read_text(link)});
+  bind_builtins(module);
+  return module;
 }
 
 }  // namespace assay

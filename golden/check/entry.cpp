@@ -54,7 +54,7 @@ void choose_sizes(RunOptions& options, const Module& module, Report& report) {
   std::vector<std::string> open;
   for (const auto& [name, type, value] : parameters_of(entry)) {
     const bool is_sized =
-        shapes.contains(name) || entry.default_shapes.contains(name) || files.find(name, 0, type->dtype);
+        shapes.contains(name) || entry.flexible_shapes.contains(name) || files.find(name, 0, type->dtype);
     for (const std::string& symbol : symbols.open_symbols(*type))
       is_sized ? void(settled.insert(symbol)) : open.push_back(symbol);
   }

@@ -131,8 +131,9 @@ class Comparer final : public StepObserver {
         throw bad_input("the other side's `{}` is {}, which is narrower than the declared {}", key.name,
                         name_of(theirs.dtype()), name_of(ours.dtype()));
       }
-      replays_ ? judge_by_replay(theirs, ours, origin, options_, comparison)
-               : judge_by_tolerance(theirs, ours, options_, comparison);
+      const bool is_drawn = node && node->op && (node->op->traits & Op::kRandom) != 0;
+      if (replays_ && !is_drawn) judge_by_replay(theirs, ours, origin, options_, comparison);
+      if (!replays_) judge_by_tolerance(theirs, ours, options_, comparison);
     } else {
       comparison.status = Status::Faulty;
       comparison.diagnosis = {"shape", "the other side's tensor has the shape " + to_string(theirs.shape())};

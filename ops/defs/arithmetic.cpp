@@ -47,15 +47,32 @@ Op unary(ScalarOp op, std::vector<std::string> spellings, std::string meaning) {
           }};
 }
 
+// For one that both dialects spell alike.
+Op unary(ScalarOp op, std::string meaning) {
+  return unary(op, {fmt::format("mil {}(x)", name_of(op)), fmt::format("relax {}(x)", name_of(op))}, std::move(meaning));
+}
+
+Value sign(const Call& call) {
+  const Term x = call.term("x");
+  return select(less(0, x), x.like(1), select(less(x, 0), x.like(-1), abs(x))).tensor();
+}
+
+// The bounds may be of a wider type. Rounding them first gives the same result as rounding last.
+Value clip(const Call& call) {
+  const Term x = call.term("x");
+  const Term raised = maximum(x, number(call, "alpha", x.dtype()));
+  return (call.has("beta") ? minimum(raised, number(call, "beta", x.dtype())) : raised).tensor();
+}
+
 // MIL adds an epsilon first. Its default is made in the type of x, where it may be zero.
-Op with_epsilon(ScalarOp op, std::vector<std::string> spellings, std::string meaning) {
-  return {std::move(spellings), std::move(meaning), [op](const Call& call) {
+Op with_epsilon(Term (*function)(const Term&), std::vector<std::string> spellings, std::string meaning) {
+  return {std::move(spellings), std::move(meaning), [function](const Call& call) {
             const Tensor& x = real_tensor(call, "x");
             note_use(x, {Use::Kind::Positive});
-            if (!call.has("epsilon")) return Term::apply(op, {call.term("x")}).tensor();
+            if (!call.has("epsilon")) return function(call.term("x")).tensor();
             double epsilon = call.real("epsilon");
             if (!call.value("epsilon").get<Tensor>()) epsilon = round_to(x.dtype(), epsilon);
-            return Term::apply(op, {call.term("x").as(DType::F64) + epsilon}).as(x.dtype()).tensor();
+            return function(call.term("x").as(DType::F64) + epsilon).as(x.dtype()).tensor();
           }};
 }
 
@@ -71,17 +88,41 @@ std::vector<Op> arithmetic_ops() {
       binary(Pow, "pow", "power", "x to the power y"),
       binary(MaxOrNan, "maximum", "maximum", "The larger of x and y, or NaN if either is"),
       binary(MinOrNan, "minimum", "minimum", "The smaller of x and y, or NaN if either is"),
-      unary(Abs, {"mil abs(x)", "relax abs(x)"}, "The magnitude of x"),
+      binary(FloorDiv, "floor_div", "floor_divide", "x / y, rounded down"),
+      binary(FloorMod, "mod", "floor_mod", "The remainder of x / y, with the sign of y"),
       unary(Neg, {"relax negative(x)"}, "-x"),
-      unary(Exp, {"mil exp(x)", "relax exp(x)"}, "e to the power x"),
-      unary(Sqrt, {"mil sqrt(x)", "relax sqrt(x)"}, "The square root of x"),
-      unary(Sin, {"mil sin(x)", "relax sin(x)"}, "The sine of x"),
-      unary(Cos, {"mil cos(x)", "relax cos(x)"}, "The cosine of x"),
-      unary(Tanh, {"mil tanh(x)", "relax tanh(x)"}, "The hyperbolic tangent of x"),
-      unary(Sigmoid, {"mil sigmoid(x)", "relax sigmoid(x)"}, "1 / (1 + exp(-x))"),
-      with_epsilon(Rsqrt, {"mil rsqrt(x, epsilon=1e-12)", "relax rsqrt(x)"}, "1 / sqrt(x + epsilon)"),
-      with_epsilon(Log, {"mil log(x, epsilon=1e-45)", "relax log(x)"}, "The natural logarithm of x + epsilon"),
-      {{"mil cast(x, dtype)", "relax astype(x, dtype)"},
+      unary(Abs, "The magnitude of x"),
+      {{"mil sign(x)", "relax sign(x)"}, "-1, 0 or 1", sign},
+      {{"mil square(x)", "relax square(x)"},
+       "x * x",
+       [](const Call& call) {
+         const Term x = call.term("x");
+         return (x * x).tensor();
+       }},
+      {{"mil clip(x, alpha, beta)", "relax clip(x, min:alpha, max:beta)"}, "min(max(x, alpha), beta)", clip},
+      {{"mil threshold(x, alpha)"}, "max(x, alpha)", clip},
+      unary(Floor, "x, rounded down"),
+      unary(Ceil, "x, rounded up"),
+      unary(RoundEven, {"mil round(x)"}, "The nearest integer, or the even one at a tie"),
+      unary(Exp, "e to the power x"),
+      unary(Exp2, {"mil exp2(x)"}, "2 to the power x"),
+      unary(Sqrt, "The square root of x"),
+      unary(Sin, "The sine of x"),
+      unary(Cos, "The cosine of x"),
+      unary(Tan, "The tangent of x"),
+      unary(Asin, "The inverse sine of x"),
+      unary(Acos, "The inverse cosine of x"),
+      unary(Atan, "The inverse tangent of x"),
+      unary(Sinh, "The hyperbolic sine of x"),
+      unary(Cosh, "The hyperbolic cosine of x"),
+      unary(Tanh, "The hyperbolic tangent of x"),
+      unary(Atanh, "The inverse hyperbolic tangent of x"),
+      unary(Erf, "The error function of x"),
+      unary(Sigmoid, "1 / (1 + exp(-x))"),
+      with_epsilon([](const Term& x) { return Term::apply(Rsqrt, {x}); }, {"mil rsqrt(x, epsilon=1e-12)", "relax rsqrt(x)"}, "1 / sqrt(x + epsilon)"),
+      with_epsilon([](const Term& x) { return 1 / x; }, {"mil inverse(x, epsilon=1e-4)"}, "1 / (x + epsilon)"),
+      with_epsilon(log, {"mil log(x, epsilon=1e-45)", "relax log(x)"}, "The natural logarithm of x + epsilon"),
+      {{"mil cast(x, dtype)", "mil constexpr_cast(source_val:x, output_dtype:dtype)", "relax astype(x, dtype)"},
        "x in another type: floats round to nearest even, and truncate and saturate into integers",
        [](const Call& call) { return call.term("x").as(call.dtype("dtype")).tensor(); },
        Op::kCarries},

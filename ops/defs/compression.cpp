@@ -1,9 +1,10 @@
-// Ops that expand compressed weights. The result is made a run at a time, when something reads it.
+// Ops that look weights up in tables.
+#include "ops/defs/compression.h"
+
 #include <algorithm>
 #include <bit>
 #include <cstring>
 
-#include "ops/defs/families.h"
 #include "ops/simd/kernels.h"
 
 namespace assay {
@@ -16,18 +17,13 @@ class Palette final : public Generator {
  public:
   // `codes` is bytes that hold codes of `bits` bits; if that is 8, it may be of a packed type, with a code in each
   // element.
-  Palette(Tensor codes, int bits, Tensor tables, Shape shape, Shape groups)
+  Palette(Tensor codes, int bits, Tensor tables, const Shape& shape, const Shape& groups)
       : codes_(std::move(codes)),
         bits_(bits),
         tables_(std::move(tables)),
-        shape_(std::move(shape)),
-        groups_(std::move(groups)),
-        entries_(tables_.count() / element_count(groups_)) {
-    while (!groups_.empty() && groups_.back() == 1) groups_.pop_back();
-    const auto grouped = static_cast<int64_t>(groups_.size());
-    run_ = element_count(Shape(shape_.begin() + grouped, shape_.end()));
-    if (grouped > 0) run_ *= shape_[grouped - 1] / groups_.back();
-  }
+        groups_(shape, groups),
+        entries_(tables_.count() / element_count(groups)),
+        has_one_table_(element_count(groups) == 1) {}
 
   void prepare() override {
     tables_ = dense(tables_);
@@ -38,15 +34,15 @@ class Palette final : public Generator {
 
   void generate(int64_t first, int64_t count, void* out) const override {
     const int64_t bytes = bytes_for(tables_.storage().dtype(), 1);
-    const auto look_up = bytes == 1   ? look_up_each<1>
+    const auto each = bytes == 1   ? look_up_each<1>
                          : bytes == 2 ? look_up_each<2>
                          : bytes == 4 ? look_up_each<4>
                                       : look_up_each<8>;
     for (int64_t done = 0, size = 0; done < count; done += size) {
       const int64_t at = first + done;
-      size = std::min({count - done, kChunk, run_ - at % run_});
+      size = std::min({count - done, kChunk, groups_.run_from(at)});
       alignas(64) uint8_t scratch[kChunk + 8];
-      look_up(table_at(at), read_codes(at, size, scratch), bits_, at * bits_ % 8,
+      each(table_at(at), read_codes(at, size, scratch), bits_, at * bits_ % 8,
               static_cast<std::byte*>(out) + done * bytes, size);
     }
   }
@@ -55,7 +51,7 @@ class Palette final : public Generator {
     int64_t done = 0;
     while (done < count && tables_.storage().dtype() == DType::F16 && (first + done) * bits_ % 8 == 0) {
       const int64_t at = first + done;
-      const int64_t size = std::min({count - done, kChunk, groups_.empty() ? count : run_ - at % run_});
+      const int64_t size = std::min({count - done, kChunk, has_one_table_ ? count : groups_.run_from(at)});
       alignas(64) uint8_t scratch[kChunk + 8];
       const int64_t made = simd().look_up_halves(table_at(at), bits_, read_codes(at, size, scratch), out + done, size);
       done += made;
@@ -68,7 +64,7 @@ class Palette final : public Generator {
     const int64_t ratio =
         is_packed(codes_.storage().dtype()) ? 8 : bits_;  // eighths of an element of the storage for each code
     codes_.storage().prefetch(first * ratio / 8, count * ratio / 8);
-    if (!groups_.empty()) tables_.storage().prefetch(tables_.offset() + table_of(first) * entries_, entries_);
+    if (!has_one_table_) tables_.storage().prefetch(tables_.offset() + groups_.block_of(first) * entries_, entries_);
   }
 
  private:
@@ -89,19 +85,7 @@ class Palette final : public Generator {
 
   const std::byte* table_at(int64_t position) const {
     return tables_.data<std::byte>() +
-           (groups_.empty() ? 0 : bytes_for(tables_.storage().dtype(), table_of(position) * entries_));
-  }
-
-  int64_t table_of(int64_t position) const {
-    if (groups_.size() <= 1) return position / run_;
-    int64_t table = position / run_ % groups_.back();
-    int64_t weight = groups_.back();
-    position /= run_ * groups_.back();
-    for (size_t axis = groups_.size() - 1; axis-- > 0; weight *= groups_[axis]) {
-      table += position % shape_[axis] / (shape_[axis] / groups_[axis]) * weight;
-      position /= shape_[axis];
-    }
-    return table;
+           (has_one_table_ ? 0 : bytes_for(tables_.storage().dtype(), groups_.block_of(position) * entries_));
   }
 
   // The bytes that hold these codes.
@@ -116,10 +100,9 @@ class Palette final : public Generator {
   Tensor codes_;
   int bits_;
   Tensor tables_;
-  Shape shape_;
-  Shape groups_;  // without trailing ones
+  Blocks groups_;
   int64_t entries_;
-  int64_t run_;  // elements in a row that share a table
+  bool has_one_table_;
 };
 
 Tensor expand(const Tensor& codes, int bits, const Tensor& tables, const Shape& shape, const Shape& groups) {
@@ -142,27 +125,9 @@ Tensor expand_packed(const Tensor& bytes, const Tensor& table, const Shape& shap
   return expand(bytes, bits, table, shape, {});
 }
 
-// ios18: `tables` is [groups on each axis..., entries, vector size].
-Tensor expand_grouped(const Call& call, const Tensor& codes, const Tensor& tables) {
-  const size_t rank = codes.rank();
-  bool fits = std::ranges::count(kCodeTypes, codes.dtype()) > 0 && tables.rank() == rank + 2 &&
-              tables.size(-2) == int64_t{1} << bits_of(codes.dtype()) && tables.count() > 0;
-  for (size_t axis = 0; fits && axis < rank; ++axis) fits = codes.shape()[axis] % tables.shape()[axis] == 0;
-  if (!fits) throw bad_input("`lut` {} does not fit `indices` {}", to_string(tables.type()), to_string(codes.type()));
-
-  const Shape groups(tables.shape().begin(), tables.shape().end() - 2);
-  const int64_t components = tables.size(-1);
-  if (components == 1) return expand(codes, 8, tables, codes.shape(), groups);
-  std::vector<Tensor> parts;
-  for (int64_t i = 0; i < components; ++i)
-    parts.push_back(expand(codes, 8, tables.sliced(rank + 1, i, 1), codes.shape(), groups));
-  return concatenate(parts, normalize_axis(call.integer("vector_axis"), rank), true, call.precision());
-}
-
 Value lut_to_dense(const Call& call) {
   const Tensor& codes = call.tensor("indices");
-  const Tensor& tables = call.tensor("lut");
-  return call.has("shape") ? expand_packed(codes, tables, call.integers("shape")) : expand_grouped(call, codes, tables);
+  return call.has("shape") ? expand_packed(codes, call.tensor("lut"), call.integers("shape")) : look_up(call, codes);
 }
 
 // In the ios16 form, the size of the indices gives the width of a code, and that gives the size of the table.
@@ -182,6 +147,43 @@ std::vector<TensorType> lut_types(const Call& call, std::string_view name, const
 }
 
 }  // namespace
+
+// The tables are [groups on each axis..., entries, vector size].
+Tensor look_up(const Call& call, const Tensor& codes) {
+  const Tensor& tables = call.tensor("lut");
+  const size_t rank = codes.rank();
+  bool fits = std::ranges::count(kCodeTypes, codes.dtype()) > 0 && tables.rank() == rank + 2 &&
+              tables.size(-2) == int64_t{1} << bits_of(codes.dtype()) && tables.count() > 0;
+  for (size_t axis = 0; fits && axis < rank; ++axis) fits = codes.shape()[axis] % tables.shape()[axis] == 0;
+  if (!fits) throw bad_input("`lut` {} does not fit `indices` {}", to_string(tables.type()), to_string(codes.type()));
+
+  const Shape groups(tables.shape().begin(), tables.shape().end() - 2);
+  const int64_t components = tables.size(-1);
+  if (components == 1) return expand(codes, 8, tables, codes.shape(), groups);
+  std::vector<Tensor> parts;
+  for (int64_t i = 0; i < components; ++i)
+    parts.push_back(expand(codes, 8, tables.sliced(rank + 1, i, 1), codes.shape(), groups));
+  return concatenate(parts, normalize_axis(call.integer("vector_axis"), rank), true, call.precision());
+}
+
+Blocks::Blocks(Shape shape, Shape counts) : shape_(std::move(shape)), counts_(std::move(counts)) {
+  while (!counts_.empty() && counts_.back() == 1) counts_.pop_back();
+  const auto split = std::ssize(counts_);
+  run_ = element_count(Shape(shape_.begin() + split, shape_.end()));
+  if (split > 0) run_ *= shape_[split - 1] / counts_.back();
+}
+
+int64_t Blocks::block_of(int64_t position) const {
+  if (counts_.size() <= 1) return position / run_;
+  int64_t block = position / run_ % counts_.back();
+  int64_t weight = counts_.back();
+  position /= run_ * counts_.back();
+  for (size_t axis = counts_.size() - 1; axis-- > 0; weight *= counts_[axis]) {
+    block += position % shape_[axis] / (shape_[axis] / counts_[axis]) * weight;
+    position /= shape_[axis];
+  }
+  return block;
+}
 
 std::vector<Op> compression_ops() {
   return {

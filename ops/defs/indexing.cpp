@@ -1,72 +1,200 @@
-// Ops that read at indices which are data. An index out of range is a fault.
+// Ops that read or write at indices which are data. An index out of range is a fault.
+#include <cstring>
+
 #include "ops/defs/families.h"
+#include "ops/numeric/arithmetic.h"
 
 namespace assay {
 namespace {
 
-// result[a..., i..., b...] = x[a..., indices[batch..., i...], b...], where `batch` is the start of `a`.
-Tensor gather(const Call& call, const Tensor& x, size_t axis, size_t batch_dims,
-              const std::function<Term(Term, double)>& adjust) {
-  const Tensor& indices = call.tensor("indices");
-  const int64_t extent = x.shape()[axis];
-  note_use(indices, {Use::Kind::Index, static_cast<double>(extent)});
-  if (!is_int(indices.dtype())) throw bad_input("indices must be integers, not {}", name_of(indices.dtype()));
-  if (batch_dims > axis || batch_dims > indices.rank())
-    throw bad_input("batch_dims is past the axis or the indices' rank");
+// Some elements of a tensor: each lies `offsets` beyond its place in `view`.
+struct Selection {
+  Tensor view;
+  Term offsets;
+};
 
+using Selector = Selection (*)(const Call& call, const Tensor& x);
+
+// Where the indices lead along an axis of x.
+Term offsets_along(const Call& call, const Tensor& indices, const Tensor& x, size_t axis) {
+  const auto extent = static_cast<double>(x.shape()[axis]);
+  note_use(call.tensor("indices"), {Use::Kind::Index, extent});
+  if (!is_int(indices.dtype())) throw bad_input("indices must be integers, not {}", name_of(indices.dtype()));
+  Term index = call.term(indices).as(DType::I64);
+  if (call.node().opset != 0 && call.node().opset < 17) index = select(less(index, 0), index + extent, index);
+  if (call.has("out_of_range")) {
+    enum Mode : uint8_t { kFast, kWrap, kClip };
+    const size_t mode = choice_of(call, "out_of_range", {"fast", "wrap", "clip"});
+    if (mode == kWrap) index = Term::apply(ScalarOp::FloorMod, {index, index.like(extent)});
+    if (mode == kClip) index = minimum(maximum(index, 0), extent - 1);
+  }
+  return index.checked(x.shape()[axis]) * static_cast<double>(x.strides()[axis]);
+}
+
+// How many leading axes x and the indices walk together.
+size_t batch_axes(const Call& call, const Tensor& x, size_t most) {
+  const Tensor& indices = call.tensor("indices");
+  const int64_t given = call.has("batch_dims") ? call.integer("batch_dims") : 0;
+  const size_t count = given < 0 ? normalize_axis(given, indices.rank()) : given;
+  if (count > most || count > indices.rank()) throw bad_input("batch_dims is past the axis or the indices' rank");
+  for (size_t i = 0; i < count; ++i) {
+    if (indices.shape()[i] != x.shape()[i]) throw bad_input("x and indices differ on batch axis {}", i);
+  }
+  return count;
+}
+
+// The view that has `index_shape` in the place of axes [first, end) of x, and the shape in which the indices broadcast
+// to it.
+std::pair<Tensor, Shape> spread(const Tensor& x, size_t batch, size_t first, size_t end, const Shape& index_shape) {
   Shape shape;
   Strides strides;
-  Shape index_shape;
+  Shape aligned;
   const auto add_axis = [&](int64_t size, int64_t stride, int64_t index_size) {
     shape.push_back(size);
     strides.push_back(stride);
-    index_shape.push_back(index_size);
+    aligned.push_back(index_size);
   };
-  for (size_t i = 0; i < axis; ++i) {
-    if (i < batch_dims && indices.shape()[i] != x.shape()[i])
-      throw bad_input("x and indices differ on batch axis {}", i);
-    add_axis(x.shape()[i], x.strides()[i], i < batch_dims ? x.shape()[i] : 1);
+  for (size_t i = 0; i < first; ++i) add_axis(x.shape()[i], x.strides()[i], i < batch ? x.shape()[i] : 1);
+  for (size_t i = batch; i < index_shape.size(); ++i) add_axis(index_shape[i], 0, index_shape[i]);
+  for (size_t i = end; i < x.rank(); ++i) add_axis(x.shape()[i], x.strides()[i], 1);
+  element_count(shape);
+  return {x.view(shape, strides, x.offset()), aligned};
+}
+
+// x[a..., indices[batch..., i...], b...], where `batch` is the start of `a`.
+Selection slices(const Call& call, const Tensor& given) {
+  const Tensor x = call.has("axis") ? given : reshaped(given, {given.count()});
+  const Tensor& indices = call.tensor("indices");
+  const size_t axis = call.has("axis") ? axis_of(call, x.rank()) : 0;
+  const auto [view, aligned] = spread(x, batch_axes(call, x, axis), axis, axis + 1, indices.shape());
+  return {view, offsets_along(call, reshaped(indices, aligned), x, axis)};
+}
+
+// x[a..., indices[a..., i, b...], b...]
+Selection elements(const Call& call, const Tensor& x) {
+  const Tensor& indices = call.tensor("indices");
+  const size_t axis = axis_of(call, x.rank());
+  bool fits = indices.rank() == x.rank();
+  for (size_t i = 0; fits && i < x.rank(); ++i) fits = i == axis || indices.shape()[i] <= x.shape()[i];
+  if (!fits) throw bad_input("indices {} do not fit {}", to_string(indices.shape()), to_string(x.shape()));
+  Strides strides = x.strides();
+  strides[axis] = 0;
+  return {x.view(indices.shape(), strides, x.offset()), offsets_along(call, indices, x, axis)};
+}
+
+// x[batch..., indices[batch..., i..., 0], indices[batch..., i..., 1], ..., b...]
+Selection coordinates(const Call& call, const Tensor& x) {
+  const Tensor& indices = call.tensor("indices");
+  const size_t last = normalize_axis(-1, indices.rank());
+  const size_t batch = batch_axes(call, x, std::min(last, x.rank()));
+  const size_t depth = indices.shape()[last];
+  if (batch + depth > x.rank()) throw bad_input("{} coordinates are too many for {}", depth, to_string(x.shape()));
+  const auto [view, aligned] = spread(x, batch, batch, batch + depth, {indices.shape().begin(), indices.shape().end() - 1});
+  Term offsets = Term::constant(DType::I64, Scalar::of_integer(0), call.precision());
+  for (size_t i = 0; i < depth; ++i) {
+    const Tensor along = reshaped(indices.sliced(last, static_cast<int64_t>(i), 1), aligned);
+    offsets = offsets + offsets_along(call, along, x, batch + i);
   }
-  for (size_t i = batch_dims; i < indices.rank(); ++i) add_axis(indices.shape()[i], 0, indices.shape()[i]);
-  for (size_t i = axis + 1; i < x.rank(); ++i) add_axis(x.shape()[i], x.strides()[i], 1);
-
-  const Term index = adjust(call.term(reshaped(indices, index_shape)).as(DType::I64), static_cast<double>(extent));
-  const Term offsets = index.checked(extent) * static_cast<double>(x.strides()[axis]);
-  return Term::gather(x.view(shape, strides, x.offset()), offsets).tensor();
+  return {view, offsets};
 }
 
-Value mil_gather(const Call& call) {
+Op gathering(std::vector<std::string> spellings, std::string meaning, Selector selector) {
+  return {std::move(spellings), std::move(meaning),
+          [selector](const Call& call) {
+            const Selection selection = selector(call, call.tensor("x"));
+            return Term::gather(selection.view, selection.offsets).tensor();
+          },
+          Op::kCarries};
+}
+
+// Updates apply in row-major order. With an `op`, floats are combined in float64 and rounded once.
+Tensor scatter(const Term& data, const Selection& selection, const Term& updates, std::optional<ScalarOp> op) {
+  const Shape& shape = selection.view.shape();
+  const Precision precision = data.precision();
+  if (updates.shape() != shape || updates.dtype() != data.dtype()) {
+    throw bad_input("the updates must be {}, not {}", to_string(selection.view.type()),
+                    to_string(TensorType{updates.dtype(), updates.shape()}));
+  }
+  Term addresses = selection.offsets;
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    addresses = addresses + Term::position(shape, axis, precision) * static_cast<double>(selection.view.strides()[axis]);
+  const DType wide = op && is_float(data.dtype()) ? DType::F64 : data.dtype();
+  const Tensor combined = Tensor::defer({wide, data.shape()}, precision, [=](const Tensor& out) {
+    data.as(wide).store(out);
+    const Tensor where = dense(addresses.broadcast_to(shape).tensor());
+    const Tensor values = dense(updates.as(wide).tensor());
+    const DType held = out.storage().dtype();
+    std::byte* const to = out.data<std::byte>();
+    const int64_t bytes = bytes_for(held, 1);
+    const int64_t* const address = where.data<int64_t>();
+    const std::byte* const from = values.data<std::byte>();
+    for (int64_t i = 0, run = 1, count = values.count(); i < count; i += run) {
+      if (op) {
+        store_element(held, to, address[i], apply(*op, held, held, load_element(held, to, address[i]), load_element(held, from, i)));
+        continue;
+      }
+      for (run = 1; i + run < count && address[i + run] == address[i] + run;) ++run;
+      std::memcpy(to + address[i] * bytes, from + i * bytes, run * bytes);
+    }
+  });
+  return wide == data.dtype() ? combined : Term(combined, precision).as(data.dtype()).tensor();
+}
+
+Op scattering(std::vector<std::string> spellings, std::string meaning, Selector selector) {
+  return {std::move(spellings), std::move(meaning), [selector](const Call& call) {
+            using enum ScalarOp;
+            constexpr std::array<std::optional<ScalarOp>, 7> kOps = {std::nullopt, Add, Sub, Mul, Div, MaxOrNan, MinOrNan};
+            const size_t mode = choice_of(call, "mode", {"update", "add", "sub", "mul", "div", "max", "min"});
+            const Tensor& data = call.tensor("data");
+            const Tensor like_result = data.view(data.shape(), row_major_strides(data.shape()), 0);
+            return scatter(call.term(data), selector(call, like_result), call.term("updates"), kOps[mode]);
+          }};
+}
+
+Value reverse_sequence(const Call& call) {
   const Tensor& x = call.tensor("x");
-  const int64_t batch_dims = call.integer("batch_dims");
-  const bool wraps = call.node().opset < 17;
-  return gather(
-      call, x, normalize_axis(call.integer("axis"), x.rank()),
-      batch_dims < 0 ? normalize_axis(batch_dims, call.tensor("indices").rank()) : batch_dims,
-      [&](const Term& index, double extent) { return wraps ? select(less(index, 0), index + extent, index) : index; });
-}
-
-Value take(const Call& call) {
-  const Tensor x = call.has("axis") ? call.tensor("x") : reshaped(call.tensor("x"), {call.tensor("x").count()});
-  const std::string& mode = call.text("mode");
-  if (mode != "fast" && mode != "wrap" && mode != "clip") throw bad_input("take has no mode \"{}\" here", mode);
-  return gather(call, x, normalize_axis(call.has("axis") ? call.integer("axis") : 0, x.rank()), 0,
-                [&](const Term& index, double extent) {
-                  if (mode == "wrap") return Term::apply(ScalarOp::FloorMod, {index, index.like(extent)});
-                  return mode == "clip" ? minimum(maximum(index, 0), extent - 1) : index;
-                });
+  const size_t axis = axis_of(call, x.rank(), "seq_axis");
+  const size_t batch = axis_of(call, x.rank(), "batch_axis");
+  if (axis == batch) throw bad_input("`seq_axis` and `batch_axis` must differ");
+  note_use(call.tensor("lengths"), {Use::Kind::Index, static_cast<double>(x.shape()[axis] + 1)});
+  const Term length = call.term(spread_along(call, "lengths", x.shape(), {batch})).checked(x.shape()[axis] + 1);
+  const Term position = Term::position(x.shape(), axis, call.precision());
+  return take_along(x, axis, select(less(position, length), length - 1 - position, position)).tensor();
 }
 
 }  // namespace
 
+Term take_along(const Tensor& x, size_t axis, const Term& indices) {
+  Shape shape = x.shape();
+  Strides strides = x.strides();
+  shape[axis] = 1;
+  shape = broadcast_shapes(shape, indices.shape());
+  for (size_t i = 0; i < x.rank(); ++i) strides[i] = i == axis || x.shape()[i] == 1 ? 0 : strides[i];
+  return Term::gather(x.view(shape, strides, x.offset()), indices * static_cast<double>(x.strides()[axis]));
+}
+
 std::vector<Op> indexing_ops() {
   return {
-      {{"mil gather(x, indices, axis=0, batch_dims=0, validate_indices?)"},
-       "The slices of x at `indices` along an axis. Negative indices count from the end before ios17 only",
-       mil_gather,
-       Op::kCarries},
-      {{"relax take(x, indices, axis?, mode='fast')"},
-       "The slices of x at `indices` along an axis",
-       take,
+      gathering({"mil gather(x, indices, axis=0, batch_dims=0, validate_indices?)",
+                 "relax take(x, indices, axis?, mode:out_of_range='fast')"},
+                "The slices of x at `indices` along an axis", slices),
+      gathering({"mil gather_along_axis(x, indices, axis=0, validate_indices?)",
+                 "relax gather_elements(data:x, indices, axis=0)"},
+                "For each index, the element of x that has it on one axis, and its place on the others", elements),
+      gathering({"mil gather_nd(x, indices, batch_dims=0, validate_indices?)",
+                 "relax gather_nd(data:x, indices, batch_dims=0)"},
+                "The slices of x at the coordinates in the last axis of `indices`", coordinates),
+      scattering({"mil scatter(data, indices, updates, axis=0, mode='add', validate_indices?)"},
+                 "Replaces the slices that gather would take, or combines them with the updates", slices),
+      scattering({"mil scatter_along_axis(data, indices, updates, axis=0, mode='add', validate_indices?)",
+                  "relax scatter_elements(data, indices, updates, axis=0, reduction:mode='update')"},
+                 "Replaces the elements that gather_along_axis would take, or combines them with the updates", elements),
+      scattering({"mil scatter_nd(data, indices, updates, mode='add', validate_indices?)",
+                  "relax scatter_nd(data, indices, updates, reduction:mode='update')"},
+                 "Replaces the slices that gather_nd would take, or combines them with the updates", coordinates),
+      {{"mil reverse_sequence(x, lengths, seq_axis=0, batch_axis=0)"},
+       "Reverses the first `lengths` elements of each sequence of a batch",
+       reverse_sequence,
        Op::kCarries},
   };
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "ops/defs/families.h"
 
@@ -22,8 +23,8 @@ Labels labelled(size_t rank, std::string_view letters) {
 }
 
 // Sums a * b over the labels that `out` lacks. Axes of the result may broadcast.
-Tensor einsum(const Call& call, const Tensor& a, const Labels& a_labels, const Tensor& b, const Labels& b_labels,
-              Labels out, const Tensor& bias = {}) {
+Tensor einsum(const Tensor& a, const Labels& a_labels, const Tensor& b, const Labels& b_labels, Labels out,
+              DType result, Precision precision, const Tensor& bias = {}) {
   const size_t kept = out.size();
   Shape box(kept, 1);
   const auto strides_of = [&](const Tensor& operand, const Labels& labels) {
@@ -54,31 +55,21 @@ Tensor einsum(const Call& call, const Tensor& a, const Labels& a_labels, const T
   const auto a_strides = strides_of(a, a_labels);
   const auto b_strides = strides_of(b, b_labels);
   note_product(a, b, static_cast<double>(element_count(Shape(box.begin() + static_cast<int64_t>(kept), box.end()))));
-  return sum_of_products(view(a, a_strides), view(b, b_strides), box.size() - kept, bias,
-                         call.dtype("out_dtype", a.dtype()), call.precision());
+  return sum_of_products(view(a, a_strides), view(b, b_strides), box.size() - kept, bias, result, precision);
 }
 
 Value matmul(const Call& call) {
-  const Tensor& x = call.tensor("x");
-  const Tensor& y = call.tensor("y");
-  const auto transposed = [&](std::string_view name) { return call.has(name) && call.flag(name); };
-  const std::string result = std::string(x.rank() > 1 ? "i" : "") + (y.rank() > 1 ? "j" : "");
-  const size_t batch = std::max<size_t>({x.rank(), y.rank(), 2}) - 2;
-  return einsum(call, x,
-                labelled(x.rank(), x.rank() == 1               ? "k"
-                                   : transposed("transpose_x") ? "ki"
-                                                               : "ik"),
-                y,
-                labelled(y.rank(), y.rank() == 1               ? "k"
-                                   : transposed("transpose_y") ? "jk"
-                                                               : "kj"),
-                labelled(batch + result.size(), result));
+  const auto operand = [&](const std::string& name) {
+    const Tensor& given = call.tensor(name);
+    return call.has("transpose_" + name) && call.flag("transpose_" + name) ? transposed_matrices(given) : given;
+  };
+  return matrix_product(operand("x"), operand("y"), call.dtype("out_dtype", call.tensor("x").dtype()), call.precision());
 }
 
 Value linear(const Call& call) {
   const Tensor& x = call.tensor("x");
   const Tensor& weight = call.tensor("weight");
-  return einsum(call, x, labelled(x.rank(), "k"), weight, labelled(2, "jk"), labelled(x.rank(), "j"),
+  return einsum(x, labelled(x.rank(), "k"), weight, labelled(2, "jk"), labelled(x.rank(), "j"), x.dtype(), call.precision(),
                 bias_of(call, weight.size(0)));
 }
 
@@ -117,19 +108,25 @@ Value einsum_by_equation(const Call& call) {
       throw bad_input("`{}` must be in an operand, and in the result only once", equation[i]);
     }
   }
-  return einsum(call, operands[0], labels(0, comma), operands[1], labels(comma + 1, arrow),
-                labels(arrow + 2, equation.size()));
+  return einsum(operands[0], labels(0, comma), operands[1], labels(comma + 1, arrow),
+                labels(arrow + 2, equation.size()), operands[0].dtype(), call.precision());
 }
 
 }  // namespace
 
-Tensor bias_of(const Call& call, int64_t channels) {
-  if (!call.has("bias")) return {};
-  const Tensor& bias = call.tensor("bias");
-  if (bias.shape() != Shape{channels})
-    throw bad_input("`bias` must have the shape [{}], not {}", channels, to_string(bias.shape()));
-  note_use(bias, {Use::Kind::Addend});
-  return bias;
+Tensor transposed_matrices(const Tensor& x) {
+  if (x.rank() < 2) return x;
+  Axes order(x.rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[x.rank() - 2], order[x.rank() - 1]);
+  return x.permuted(order);
+}
+
+Tensor matrix_product(const Tensor& x, const Tensor& y, DType result, Precision precision) {
+  const std::string kept = std::string(x.rank() > 1 ? "i" : "") + (y.rank() > 1 ? "j" : "");
+  const size_t batch = std::max<size_t>({x.rank(), y.rank(), 2}) - 2;
+  return einsum(x, labelled(x.rank(), x.rank() == 1 ? "k" : "ik"), y, labelled(y.rank(), y.rank() == 1 ? "k" : "kj"),
+                labelled(batch + kept.size(), kept), result, precision);
 }
 
 std::vector<Op> product_ops() {

@@ -1,5 +1,4 @@
 // Ops that combine the elements along some axes. Floats are combined in float64 and rounded once.
-#include <algorithm>
 #include <limits>
 
 #include "ops/defs/families.h"
@@ -7,7 +6,6 @@
 namespace assay {
 namespace {
 
-using Axes = std::vector<size_t>;
 using Formula = std::function<Term(const Term& x, const Axes& axes)>;
 
 Op reduction(const std::string& mil, const std::string& relax, std::string meaning, Formula formula) {
@@ -17,12 +15,7 @@ Op reduction(const std::string& mil, const std::string& relax, std::string meani
             const Term x = call.term("x");
             const Axes axes = call.axes("axes", x.shape().size());
             Tensor kept = formula(is_float(x.dtype()) ? x.as(DType::F64) : x, axes).as(x.dtype()).tensor();
-            if (call.flag("keep_dims")) return kept;
-            Shape shape;
-            for (size_t axis = 0; axis < kept.rank(); ++axis) {
-              if (!std::ranges::binary_search(axes, axis)) shape.push_back(kept.shape()[axis]);
-            }
-            return reshaped(kept, shape);
+            return call.flag("keep_dims") ? kept : without_axes(kept, axes);
           }};
 }
 
@@ -53,6 +46,11 @@ std::vector<Op> reduction_ops() {
       reduction("reduce_mean", "mean", "The mean", mean),
       reduction("reduce_max", "max", "The largest element", by(ScalarOp::MaxOrNan)),
       reduction("reduce_min", "min", "The smallest element", by(ScalarOp::MinOrNan)),
+      reduction("reduce_prod", "prod", "The product", by(ScalarOp::Mul)),
+      reduction("reduce_sum_square", "", "The sum of squares", [](const Term& x, const Axes& axes) { return sum(x * x, axes); }),
+      reduction("reduce_l1_norm", "", "The sum of magnitudes", [](const Term& x, const Axes& axes) { return sum(abs(x), axes); }),
+      reduction("reduce_log_sum", "", "log(sum(x))",
+                [](const Term& x, const Axes& axes) { return log(sum(x.as(DType::F64), axes)); }),
       reduction("reduce_l2_norm", "", "The root of the sum of squares",
                 [](const Term& x, const Axes& axes) { return sqrt(sum(x.as(DType::F64) * x.as(DType::F64), axes)); }),
       reduction("reduce_log_sum_exp", "", "log(sum(exp(x))), without overflow", log_sum_exp),

@@ -41,23 +41,12 @@ Value transpose(const Call& call) {
 }
 
 Value expand_dims(const Call& call) {
-  const Tensor& x = call.tensor("x");
-  Shape shape = x.shape();
-  for (const size_t axis : call.axes("axes", x.rank() + call.integers("axes").size())) {
-    shape.insert(shape.begin() + static_cast<int64_t>(axis), 1);
-  }
-  return reshaped(x, shape);
+  Tensor x = call.tensor("x");
+  for (const size_t axis : call.axes("axes", x.rank() + call.integers("axes").size())) x = with_axis(x, axis);
+  return x;
 }
 
-Value squeeze(const Call& call) {
-  const Tensor& x = call.tensor("x");
-  const std::vector<size_t> axes = call.axes("axes", x.rank());
-  Shape shape;
-  for (size_t axis = 0; axis < x.rank(); ++axis) {
-    if (x.shape()[axis] != 1 || !std::ranges::binary_search(axes, axis)) shape.push_back(x.shape()[axis]);
-  }
-  return reshaped(x, shape);
-}
+Value squeeze(const Call& call) { return without_axes(call.tensor("x"), call.axes("axes", call.tensor("x").rank())); }
 
 Value concat(const Call& call) {
   std::vector<Tensor> parts = call.tensors("values");
@@ -83,21 +72,84 @@ std::vector<TensorType> concat_types(const Call& call, std::string_view name, co
   return types;
 }
 
+Value flatten2d(const Call& call) {
+  const Tensor& x = call.tensor("x");
+  const int64_t axis = call.integer("axis");
+  const auto cut = x.shape().begin() + (axis == std::ssize(x.shape()) ? axis : static_cast<int64_t>(normalize_axis(axis, x.rank())));
+  return reshaped(x, {element_count(Shape(x.shape().begin(), cut)), element_count(Shape(cut, x.shape().end()))});
+}
+
+Value reshape_like(const Call& call) {
+  const std::vector<Tensor> models = call.tensors("ref_tensors");
+  const auto begins = call.integers("begins", models.size(), 0);
+  const auto ends = call.integers("ends", models.size(), 0);
+  const auto to_the_end = call.integers("end_masks", models.size(), 0);
+  Shape shape;
+  for (size_t i = 0; i < models.size(); ++i) {
+    const int64_t rank = std::ssize(models[i].shape());
+    const auto place = [&](int64_t axis) { return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank); };
+    for (int64_t axis = place(begins[i]); axis < (to_the_end[i] != 0 ? rank : place(ends[i])); ++axis)
+      shape.push_back(models[i].size(axis));
+  }
+  return reshaped(call.tensor("x"), shape);
+}
+
+// Each axis several times over: as a whole, or slice by slice.
+Tensor repeated(const Tensor& x, const std::vector<int64_t>& times, bool by_slice) {
+  Shape spread;
+  Strides strides;
+  Shape result;
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    const int64_t size = x.shape()[axis];
+    spread.insert(spread.end(), {by_slice ? size : times[axis], by_slice ? times[axis] : size});
+    strides.insert(strides.end(), {by_slice ? x.strides()[axis] : 0, by_slice ? 0 : x.strides()[axis]});
+    result.push_back(element_count({size, times[axis]}));
+  }
+  return reshaped(x.view(spread, strides, x.offset()), result);
+}
+
 Value repeat(const Call& call) {
   const Tensor x = call.has("axis") ? call.tensor("x") : reshaped(call.tensor("x"), {call.tensor("x").count()});
-  const auto axis = static_cast<int64_t>(normalize_axis(call.has("axis") ? call.integer("axis") : 0, x.rank()));
-  Shape shape = x.shape();
-  Strides strides = x.strides();
-  shape.insert(shape.begin() + axis + 1, call.integer("repeats"));
-  strides.insert(strides.begin() + axis + 1, 0);
-  element_count(shape);
-  const Tensor spread = x.view(shape, strides, x.offset());
-  shape[axis] *= shape[axis + 1];
-  shape.erase(shape.begin() + axis + 1);
-  return reshaped(spread, shape);
+  std::vector<int64_t> times(x.rank(), 1);
+  times[call.has("axis") ? axis_of(call, x.rank()) : 0] = call.integer("repeats");
+  return repeated(x, times, true);
+}
+
+// As in NumPy, the shorter of the shape and the repeats gets leading ones.
+Value tile(const Call& call) {
+  std::vector<int64_t> times = call.integers("reps");
+  Tensor x = call.tensor("x");
+  while (x.rank() < times.size()) x = with_axis(x, 0);
+  times.insert(times.begin(), x.rank() - times.size(), 1);
+  return repeated(x, times, false);
 }
 
 }  // namespace
+
+Tensor split_axis(const Tensor& x, size_t axis, const Shape& sizes) {
+  Shape shape = x.shape();
+  shape.insert(shape.erase(shape.begin() + static_cast<int64_t>(axis)), sizes.begin(), sizes.end());
+  return reshaped(x, shape);
+}
+
+Tensor without_axes(const Tensor& x, const Axes& axes) {
+  Shape shape;
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    if (x.shape()[axis] != 1 || !std::ranges::binary_search(axes, axis)) shape.push_back(x.shape()[axis]);
+  }
+  return reshaped(x, shape);
+}
+
+Tensor with_axis(const Tensor& x, size_t axis) {
+  Shape shape = x.shape();
+  shape.insert(shape.begin() + static_cast<int64_t>(axis), 1);
+  return reshaped(x, shape);
+}
+
+Tensor stack(std::vector<Tensor> parts, size_t axis, Precision precision) {
+  for (Tensor& part : parts) part = with_axis(part, std::min(axis, part.rank()));
+  return concatenate(parts, axis, false, precision);
+}
 
 Tensor concatenate(const std::vector<Tensor>& parts, size_t axis, bool interleave, Precision precision) {
   TensorType type = parts[0].type();
@@ -149,12 +201,19 @@ std::vector<Op> shape_ops() {
        "x repeated along its axes of size 1",
        [](const Call& call) { return call.tensor("x").broadcast_to(call.integers("shape")); },
        Op::kCarries},
-      {{"relax full(shape, fill_value:value, dtype?)"},
-       "A tensor of one value",
+      {{"mil tile(x, reps)", "relax tile(data:x, repeats:reps)"}, "x several times over along each axis", tile, Op::kCarries},
+      {{"mil stack(values, axis)", "relax stack(tensors:values, axis=0)"},
+       "Joins tensors along a new axis",
        [](const Call& call) {
-         const Term value = call.term("value");
-         return value.as(call.dtype("dtype", value.dtype())).broadcast_to(call.integers("shape")).tensor();
-       }},
+         const std::vector<Tensor> parts = call.tensors("values");
+         return stack(parts, axis_of(call, parts[0].rank() + 1), call.precision());
+       },
+       Op::kCarries},
+      {{"mil flatten2d(x, axis=1)"}, "A matrix whose columns are the axes from `axis` on", flatten2d, Op::kCarries},
+      {{"mil reshape_like(x, ref_tensors, begins, ends, end_masks)"},
+       "reshape to a run of each reference tensor's sizes",
+       reshape_like,
+       Op::kCarries},
   };
 }
 

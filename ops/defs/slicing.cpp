@@ -1,4 +1,4 @@
-// Ops that take evenly spaced parts of a tensor, as views.
+// Ops on evenly spaced parts of a tensor. Taking one gives a view.
 #include <algorithm>
 
 #include "ops/defs/families.h"
@@ -21,8 +21,7 @@ Tensor python_slice(const Tensor& x, size_t axis, std::optional<int64_t> begin, 
   return x.sliced(axis, first, ceil_div(std::max<int64_t>(distance, 0), std::abs(step)), step);
 }
 
-Value slice_by_index(const Call& call) {
-  Tensor x = call.tensor("x");
+Tensor sliced_by_index(const Call& call, Tensor x) {
   const auto by_axis = [&](std::string_view name, int64_t absent = 0) { return call.integers(name, x.rank(), absent); };
   const auto begin = by_axis("begin");
   const auto end = by_axis("end");
@@ -47,7 +46,20 @@ Value slice_by_index(const Call& call) {
     }
     x = x.sliced(axis, index < 0 ? index + size : index, 1);
   }
-  return reshaped(x, shape);
+  return x.try_reshape(shape);
+}
+
+Value slice_update(const Call& call) {
+  const Tensor& x = call.tensor("x");
+  const Term update = call.term("update");
+  // A view of a row-major tensor of this shape, which says where the update goes.
+  const Tensor part = sliced_by_index(call, x.view(x.shape(), row_major_strides(x.shape()), 0));
+  if (update.dtype() != x.dtype() || update.shape() != part.shape())
+    throw bad_input("the slice is {}, but the update is {}", to_string(part.type()), to_string(call.tensor("update").type()));
+  return call.defer(x.type(), [update, part, old = call.term(x)](const Tensor& out) {
+    old.store(out);
+    update.store(out.view(part.shape(), part.strides(), part.offset()));
+  });
 }
 
 Value slice_by_size(const Call& call) {
@@ -98,13 +110,57 @@ Value split_at(const Call& call) {
   return parts;
 }
 
+Value split_by_sizes(const Call& call) {
+  const Tensor& x = call.tensor("x");
+  const size_t axis = axis_of(call, x.rank());
+  const int64_t extent = x.shape()[axis];
+  const bool is_even = !call.has("split_sizes");
+  const int64_t count = is_even ? call.integer("num_splits") : 0;
+  if (is_even && (count < 1 || count > std::max<int64_t>(extent, std::ssize(call.node().results))))
+    throw bad_input("cannot split {} into {} parts", extent, count);
+  const Shape sizes = is_even ? Shape(count, extent / count) : call.integers("split_sizes");
+  Value::Tuple parts;
+  int64_t first = 0;
+  for (const int64_t size : sizes) {
+    parts.emplace_back(x.sliced(axis, first, size));
+    first += element_count({size});
+  }
+  if (first != extent) throw bad_input("parts of {} do not make up {}", to_string(sizes), extent).caused_by_data();
+  return parts;
+}
+
+Value reverse(const Call& call) {
+  Tensor x = call.tensor("x");
+  for (const size_t axis : call.axes("axes", x.rank())) x = python_slice(x, axis, std::nullopt, std::nullopt, -1);
+  return x;
+}
+
+Value sliding_windows(const Call& call) {
+  const Tensor& x = call.tensor("x");
+  const size_t axis = axis_of(call, x.rank());
+  const int64_t size = call.integer("size");
+  const int64_t stride = call.integer("stride");
+  if (size < 1 || stride < 1 || size > x.shape()[axis])
+    throw bad_input("windows of {} at a stride of {} do not fit in {}", size, stride, x.shape()[axis]);
+  const Tensor starts = x.sliced(axis, 0, (x.shape()[axis] - size) / stride + 1, stride);
+  Shape shape = starts.shape();
+  Strides strides = starts.strides();
+  shape.insert(shape.begin() + static_cast<int64_t>(axis) + 1, size);
+  strides.insert(strides.begin() + static_cast<int64_t>(axis) + 1, x.strides()[axis]);
+  return x.view(shape, strides, x.offset());
+}
+
 }  // namespace
 
 std::vector<Op> slicing_ops() {
   return {
       {{"mil slice_by_index(x, begin, end, stride?, begin_mask?, end_mask?, squeeze_mask?)"},
        "x[begin:end:stride] on each axis, as in Python; a mask omits a bound or drops the axis",
-       slice_by_index,
+       [](const Call& call) { return sliced_by_index(call, call.tensor("x")); },
+       Op::kCarries},
+      {{"mil slice_update(x, update, begin, end, stride?, begin_mask?, end_mask?, squeeze_mask?)"},
+       "x with `update` in the place of what slice_by_index would take",
+       slice_update,
        Op::kCarries},
       {{"mil slice_by_size(x, begin, size)"},
        "`size` elements from `begin` on each axis; -1 is the rest",
@@ -118,6 +174,9 @@ std::vector<Op> slicing_ops() {
        "Cuts an axis at given indices, or into sections",
        split_at,
        Op::kCarries},
+      {{"mil split(x, num_splits?, split_sizes?, axis)"}, "Cuts an axis into equal parts, or parts of given sizes", split_by_sizes, Op::kCarries},
+      {{"mil reverse(x, axes?)", "relax flip(data:x, axis:axes?)"}, "Reverses some axes", reverse, Op::kCarries},
+      {{"mil sliding_windows(x, axis, size, stride=1)"}, "The windows along an axis, each on a new axis after it", sliding_windows, Op::kCarries},
   };
 }
 

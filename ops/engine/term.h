@@ -68,6 +68,9 @@ inline Term abs(const Term& x) { return Term::apply(ScalarOp::Abs, {x}); }
 inline Term exp(const Term& x) { return Term::apply(ScalarOp::Exp, {x}); }
 inline Term log(const Term& x) { return Term::apply(ScalarOp::Log, {x}); }
 inline Term log1p(const Term& x) { return Term::apply(ScalarOp::Log1p, {x}); }
+inline Term tanh(const Term& x) { return Term::apply(ScalarOp::Tanh, {x}); }
+// That of the standard normal distribution below x.
+inline Term normal_probability(const Term& x) { return 0.5 + 0.5 * Term::apply(ScalarOp::Erf, {x * 0.7071067811865476}); }
 inline Term sqrt(const Term& x) { return Term::apply(ScalarOp::Sqrt, {x}); }
 inline Term select(const Term& condition, const Term& a, const Term& b) {
   return Term::apply(ScalarOp::Select, {condition, a, b});

@@ -146,7 +146,9 @@ Arg to_arg(const Type& type, const Payload& payload, const std::string& name, Mo
     return Arg::literal(std::move(strings));
   }
 
-  const TensorType tensor_type = type.fixed().value_or(spelled_type(payload, leaves));
+  const bool is_list = type.kind == Type::Kind::List && type.elements.size() == 1 && type.elements[0].dtype;
+  const TensorType tensor_type = is_list ? TensorType{*type.elements[0].dtype, {std::ssize(leaves)}}
+                                         : type.fixed().value_or(spelled_type(payload, leaves));
   if (std::ssize(leaves) != element_count(tensor_type.shape)) {
     throw bad_input("{} has {} elements, but {} are given", to_string(tensor_type), element_count(tensor_type.shape),
                     leaves.size())
@@ -156,7 +158,7 @@ Arg to_arg(const Type& type, const Payload& payload, const std::string& name, Mo
   elements.reserve(leaves.size());
   for (const Payload* leaf : leaves) elements.push_back(to_scalar(tensor_type.dtype, leaf->span));
   Tensor tensor = tensor_of(tensor_type, elements);
-  if (type.dtype || tensor_type.dtype != DType::F64) return Arg::literal(std::move(tensor));
+  if (type.dtype || is_list || tensor_type.dtype != DType::F64) return Arg::literal(std::move(tensor));
   return add_constant(
       module, {.kind = Constant::Kind::Untyped, .name = name, .numbers = std::move(tensor), .span = payload.span});
 }

@@ -17,6 +17,12 @@ void for_each_pair(const Payload& payload, const std::function<void(const std::s
   for (const Payload& item : payload.items) for_each_pair(item, visit);
 }
 
+Shape sizes_in(const Payload& list) {
+  Shape sizes;
+  for (const Payload& size : list.items) sizes.push_back(parse_integer(size.span.text()).value_or(-1));
+  return sizes;
+}
+
 class Parser {
  public:
   Parser(const Source& source, size_t start, Module& module, Layout* layout = nullptr)
@@ -27,7 +33,9 @@ class Parser {
     cursor_.word();
     const Payload version = parse_payload(cursor_);
     if (layout_ && !version.items.empty()) layout_->version = version.items[0].span.text();
-    metadata([](std::string_view, const Payload&) {});
+    metadata([&](std::string_view key, const Payload& payload) {
+      if (key == "defaultFunctionName" && payload.items.size() == 1) module_.default_function = payload.items[0].text;
+    });
     cursor_.expect('{');
     do {
       function();
@@ -67,15 +75,25 @@ class Parser {
     cursor_.accept(';');
   }
 
-  void note_defaults(std::string_view key, const Payload& payload) {
+  void note_inputs(std::string_view key, const Payload& payload) {
     for_each_pair(payload, [&](const std::string& name, const Payload& value) {
       if (key == "CoreML_InputDefaultValues")
         function_->default_values[name] = parse_real(value.span.text()).value_or(0);
-      if (key != "FlexibleShapeInformation" || name != "DefaultShapes") return;
-      for_each_pair(value, [&](const std::string& input, const Payload& sizes) {
-        for (const Payload& size : sizes.items)
-          function_->default_shapes[input].push_back(parse_integer(size.span.text()).value_or(-1));
-      });
+      if (key == "FlexibleShapeInformation") note_shapes(name, value);
+    });
+  }
+
+  void note_shapes(const std::string& kind, const Payload& by_input) {
+    for_each_pair(by_input, [&](const std::string& name, const Payload& value) {
+      if (kind == "EnumeratedShapes") return note_shapes("choice", value);  // `name` is that of a set of shapes
+      if (kind == "choice") function_->flexible_shapes[name].choices.push_back(sizes_in(value));
+      if (kind == "DefaultShapes") function_->flexible_shapes[name].usual = sizes_in(value);
+      for (size_t axis = 0; kind == "RangeDims" && axis < value.items.size(); ++axis) {
+        const Shape range = sizes_in(value.items[axis]);
+        if (range.size() != 2) throw bad_input("expected a lower and an upper bound").at(value.items[axis].span);
+        function_->flexible_shapes[name].least.push_back(range[0]);
+        function_->flexible_shapes[name].most.push_back(range[1]);
+      }
     });
   }
 
@@ -87,7 +105,7 @@ class Parser {
     cursor_.expect('(');
     cursor_.list(')', [&] { region.parameters.push_back(declaration(cursor_.word("a type"))); });
     define(region.parameters);
-    metadata([&](std::string_view key, const Payload& payload) { note_defaults(key, payload); });
+    metadata([&](std::string_view key, const Payload& payload) { note_inputs(key, payload); });
     cursor_.expect('{');
     while (!cursor_.accept('}')) region.nodes.push_back(statement());
     cursor_.expect('-');
@@ -175,21 +193,22 @@ class Parser {
   }
 
   void interpret(Node& node, std::vector<Operand> attributes) {
-    for (Operand& attribute : attributes) {
+    if (!node.results.empty()) node.label = function_->variables[node.results[0]].name;
+    for (const Operand& attribute : attributes) {
       if (const auto* label = attribute.arg.value.get<std::string>(); label && attribute.name == "name")
         node.label = *label;
-      if (node.callee == "const" && attribute.name == "val") node.operands.push_back(std::move(attribute));
     }
-    const auto shape_up = [&](Node::Kind kind, size_t regions, std::string_view needs) {
-      if (node.operands.size() != 1 || node.regions.size() != regions)
-        throw bad_input("{} needs {}", node.callee, needs).at(node.span);
-      node.kind = kind;
-    };
-    if (node.callee == "const") return shape_up(Node::Kind::Bind, 0, "`val`");
-    if (node.callee == "cond") return shape_up(Node::Kind::Branch, 2, "`pred` and two blocks");
-    if (node.callee == "while_loop") return shape_up(Node::Kind::Loop, 2, "`loop_vars` and two blocks");
     if (!bind_op(node, "mil", std::move(attributes)))
-      module_.unsupported.push_back({function_->name, node.callee, node.span});
+      return module_.unsupported.push_back({function_->name, node.callee, node.span});
+    const size_t blocks = node.kind == Node::Kind::Branch || node.kind == Node::Kind::Loop ? 2 : 0;
+    if (node.regions.size() != blocks) throw bad_input("{} takes {} blocks", node.callee, blocks).at(node.span);
+    if (Arg& first = node.operands[0].arg; node.kind == Node::Kind::Loop && first.kind != Arg::Kind::Tuple)
+      first = {.kind = Arg::Kind::Tuple, .items = {first}};
+    // No op computes a string but classify, whose label is held as its bytes.
+    for (const int id : node.results) {
+      Type& type = function_->variables[id].type;
+      if (node.kind == Node::Kind::Op && type.kind == Type::Kind::String) type = {};
+    }
   }
 
   Cursor cursor_;

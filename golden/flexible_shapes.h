@@ -1,0 +1,13 @@
+// The enumerated shapes and ranges that a Core ML model allows for its inputs.
+#pragma once
+
+#include "ir/graph.h"
+
+namespace assay {
+
+// Throws for a shape that Core ML would refuse.
+void require_allowed(const std::string& name, const FlexibleShape& allowed, const Shape& shape);
+// For the parameter `name`, which nobody supplied: the enumerated shape that goes with those that were, or its default.
+Shape shape_to_go_with(const Function& function, const std::map<std::string, Shape>& given, const std::string& name);
+
+}  // namespace assay
