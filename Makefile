@@ -2,6 +2,7 @@
 # make demo    builds it and runs an example in each dialect
 # make test    builds and runs the test suite
 # make test-mpi  tests runs across processes, with Open MPI
+# make test-peers  compares with coremltools, PyTorch, ONNX Runtime and TVM, which it installs
 # make bench   times the program beside its baselines
 # make bench-blame  measures `assay diff` on planted faults and honest back ends
 # make lint    clang-format, clang-tidy, ruff and mypy
@@ -28,7 +29,7 @@ FLAGS_avx2 := -mavx2 -mfma -mf16c
 FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl
 LIBRARY := $(call objects,ir ops io parsers interp golden) $(WIDER)
 
-.PHONY: all bench bench-blame demo test lint clean dependencies mpi-dependencies test-mpi
+.PHONY: all bench bench-blame demo test lint clean dependencies mpi-dependencies test-mpi test-peers
 all: $(BUILD)/assay
 
 dependencies:
@@ -59,12 +60,24 @@ $(BUILD)/assay-tests: $(call objects,tests) $(LIBRARY)
 	$(CXX) $(CXXFLAGS) $(LDFLAGS) -fopenmp $^ $(LDLIBS) -o $@
 
 # Code that is not hot compiles in half the time at a lower level.
-$(BUILD)/cli/%.o $(BUILD)/tests/%.o: CXXFLAGS += -O0
-$(BUILD)/io/json.o $(BUILD)/golden/manifest.o $(BUILD)/golden/info.o $(BUILD)/golden/plan.o $(BUILD)/golden/diff/report.o: CXXFLAGS += -O1
+HOT_OPS := compression quantization sparsity indexing ordering
+UNOPTIMIZED := $(filter-out %/mpi.o,$(call objects,cli tests))
+LESS_OPTIMIZED := $(call objects,golden/check golden/cut) $(filter-out $(HOT_OPS:%=$(BUILD)/ops/defs/%.o),$(call objects,ops/defs)) \
+  $(patsubst %,$(BUILD)/%.o,io/json golden/manifest golden/info golden/plan golden/diff/report parsers/mil/bundle)
+$(LESS_OPTIMIZED): private CXXFLAGS += -O1
 
-$(BUILD)/%.o: %.cpp | dependencies
+$(UNOPTIMIZED): $(BUILD)/%.o: %.cpp $(BUILD)/unoptimized.h.gch
 	@mkdir -p $(@D)
-	$(COMPILE) -c $< -o $@
+	$(COMPILE) -O0 -include $(BUILD)/unoptimized.h -c $< -o $@
+
+$(BUILD)/%.o: %.cpp $(BUILD)/optimized.h.gch
+	@mkdir -p $(@D)
+	$(COMPILE) -include $(BUILD)/optimized.h -c $< -o $@
+
+$(BUILD)/unoptimized.h.gch: private CXXFLAGS += -O0
+$(BUILD)/optimized.h.gch $(BUILD)/unoptimized.h.gch: %.gch: scripts/precompiled.h | dependencies
+	@mkdir -p $(@D) && cp $< $*
+	$(COMPILE) -x c++-header -c $* -o $@
 
 # GCC 12 warns about the undefined lanes in its own AVX-512 headers.
 $(WIDER): $(BUILD)/ops/simd/%.o: ops/simd/instruction_set.cpp | dependencies
@@ -84,8 +97,11 @@ test-mpi: $(BUILD)/assay-mpi $(BUILD)/assay-tests
 lint: mpi-dependencies
 	scripts/lint.sh $(REQUIRED) $(MPI_FLAGS)
 
-PEERS = $$(scripts/python.sh peers numpy torch onnx onnxruntime)
+PEERS = $$(scripts/python.sh peers numpy torch onnx onnxruntime onnxscript coremltools transformers timm scikit-learn pytest)
 ACCEPTANCE ?= ../shared/acceptance
+test-peers: $(BUILD)/assay
+	ASSAY=$(abspath $<) $(PEERS) -m pytest -q -p no:cacheprovider tests/peers
+
 bench: $(BUILD)/assay
 	$(PEERS) bench/speed.py $(ACCEPTANCE) --assay $<
 
