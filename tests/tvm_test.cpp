@@ -95,15 +95,6 @@ TEST_CASE("a bad load that reaches no result is no fault") {
                     .outputs[0]) == std::vector<double>{1, 2, 3});
 }
 
-TEST_CASE("per-thread kernels are refused, not run one thread after another") {
-  CHECK_HAS(failure(kernel("    tx = T.launch_thread('threadIdx.x', 3)\n    y[tx] = x[tx]"), kThree),
-            "assay cannot run T.launch_thread");
-  CHECK_HAS(failure(kernel("    for i in T.thread_binding(3, thread='threadIdx.x'):\n        s = T.alloc_buffer((3,), "
-                           "scope='shared')\n        y[i] = s[i]"),
-                    kThree),
-            "buffers allocated for each thread");
-}
-
 TEST_CASE("synthetic indices are in range, and a fault that they cause is not the program's") {
   const std::string program =
       "@T.prim_func\ndef main(x: T.Buffer((3,)), ids: T.Buffer((50,), 'int32'), y: T.Buffer((50,))):\n"

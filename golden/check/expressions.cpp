@@ -23,6 +23,7 @@ class ExpressionWatcher final : public tir::Watcher {
   bool has_seen_enough() const override { return finding_.has_value(); }
   void enter(const Stmt& stmt, int64_t count) override { open_.emplace_back(&stmt, count); }
   void leave() override { open_.pop_back(); }
+  void switched_to(const tir::ThreadId& thread) override { thread_ = thread; }
 
   void computed(const Expr& expr, Scalar a, Scalar b, Scalar result) override {
     const DType from = expr.args[0]->dtype;
@@ -63,12 +64,14 @@ class ExpressionWatcher final : public tir::Watcher {
                                 account_of(problem, expr.dtype, before, spelled(expr.dtype, result))),
                     location_of(expr.span)};
     if (!loops.empty()) finding.notes.push_back("first in iteration " + listed(loops, SIZE_MAX));
+    if (thread_) finding.notes.push_back("in the thread with " + describe_thread(*thread_));
     return finding;
   }
 
   const Kernel& kernel_;
   bool is_damaged_;
   std::vector<std::pair<const Stmt*, int64_t>> open_;
+  std::optional<tir::ThreadId> thread_;
   std::optional<Finding> finding_;
   std::optional<Finding> underflow_;
 };

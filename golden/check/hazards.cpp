@@ -34,6 +34,7 @@ void RaceChecker::inspect(const tir::Launch& launch) {
                               fmt::format("two threads of {} race on {}", kernel.name, race->element),
                               location_of(race->later.span),
                               {act(race->earlier), act(race->later)}});
+  if (race->lacks_barrier) report_.findings.back().notes.emplace_back("no barrier stands between the two");
 }
 
 }  // namespace assay::checking

@@ -1,7 +1,9 @@
 #include "interp/tir/kernels.h"
 
+#include "interp/tir/threads.h"
 #include "interp/tir/uses.h"
 #include "ir/error.h"
+#include "ops/assumptions.h"
 
 namespace assay::tir {
 namespace {
@@ -16,6 +18,12 @@ Tensor whole(const Tensor& tensor) {
   const Tensor flat = dense(tensor);
   const Bytes bytes(std::make_shared<Tensor>(flat), flat.data<std::byte>());
   return {tensor.type(), std::make_shared<Storage>(flat.storage().dtype(), flat.count(), bytes)};
+}
+
+bool has_grid(const Kernel& kernel) {
+  bool has_one = false;
+  for_each_stmt(kernel.body, [&](const Stmt& stmt) { has_one |= thread_axis(stmt).value_or(kBlockAxes) < kBlockAxes; });
+  return has_one;
 }
 
 Symbols bind(const Kernel& kernel, const std::vector<KernelArgument>& arguments) {
@@ -40,15 +48,16 @@ Symbols bind(const Kernel& kernel, const std::vector<KernelArgument>& arguments)
   });
 
   std::vector<bool> is_local(kernel.symbols.size());
+  if (kernel.thread_symbols >= 0) std::fill_n(is_local.begin() + kernel.thread_symbols, 6, true);
   for_each_stmt(kernel.body, [&](const Stmt& stmt) {
     if (stmt.kind == Stmt::Kind::For || stmt.kind == Stmt::Kind::Let) is_local[stmt.id] = true;
     const auto require_value = [&](const Expr& expr) {
       if (expr.kind != Expr::Kind::Variable || is_local[expr.id] || symbols[expr.id]) return;
       throw bad_input("no argument of {} gives `{}` a value", kernel.name, kernel.symbols[expr.id].name).at(expr.span);
     };
-    for (const ExprPtr& expr : stmt.kind == Stmt::Kind::Allocate ? kernel.buffers[stmt.id].shape : stmt.exprs)
-      for_each_expr(*expr, require_value);
-    if (stmt.value) for_each_expr(*stmt.value, require_value);
+    for_each_expr(stmt, require_value);
+    if (stmt.kind != Stmt::Kind::Allocate) return;
+    for (const ExprPtr& size : kernel.buffers[stmt.id].shape) for_each_expr(*size, require_value);
   });
   return symbols;
 }
@@ -70,6 +79,9 @@ std::vector<Tensor> Kernels::call(const Kernel& kernel, const std::vector<Kernel
   const Symbols symbols = bind(kernel, arguments);
   Launch launch{context.precision == Precision::F64 ? *known.wide : kernel, symbols,
                 std::vector<Tensor>(kernel.buffers.size()), std::vector<bool>(kernel.buffers.size())};
+  if (const std::string_view ties = assumed(context, "round"); !ties.empty())
+    launch.rounding = ties == "even" ? ScalarOp::RoundEven : ScalarOp::RoundAway;
+  launch.is_first_block_only = tiers_ == Tiers::FirstBlock && has_grid(kernel);
   for (size_t i = 0; i < arguments.size(); ++i) {
     const auto [is_buffer, id] = kernel.parameters[i];
     if (!is_buffer) continue;
@@ -96,7 +108,7 @@ std::vector<Tensor> Kernels::call(const Kernel& kernel, const std::vector<Kernel
 }
 
 std::vector<Tensor> Kernels::run(Known& known, const Launch& launch) {
-  if (tiers_ == Tiers::PlainOnly) return run_plain(launch);
+  if (tiers_ == Tiers::PlainOnly || launch.is_first_block_only || launch.kernel.is_per_thread) return run_plain(launch);
   std::vector<int64_t> key;
   for (size_t id = 0; id < launch.kernel.symbols.size(); ++id) {
     if (const auto& value = launch.symbols[id]) key.push_back(value->integer);

@@ -9,7 +9,11 @@
 
 namespace assay::tir {
 
-enum class Tiers : uint8_t { Both, PlainOnly };
+enum class Tiers : uint8_t {
+  Both,
+  PlainOnly,
+  FirstBlock,  // a kernel with a grid runs on the plain tier, and only its first block
+};
 
 // An argument of a kernel. A result has a type, and a value only if it starts with contents.
 struct KernelArgument {

@@ -1,5 +1,6 @@
 #include "interp/tir/launch.h"
 
+#include "ir/error.h"
 #include "ops/engine/term.h"
 
 namespace assay::tir {
@@ -28,6 +29,7 @@ void widen(Body& body) {
   for (Stmt& stmt : body) {
     for (ExprPtr& expr : stmt.exprs) expr = widen(expr);
     if (stmt.value) stmt.value = widen(stmt.value);
+    for (BufferTile& tile : stmt.tiles) tile.first = widen(tile.first);
     widen(stmt.body);
     widen(stmt.otherwise);
   }
@@ -51,6 +53,11 @@ std::string element_name(const std::string& tensor, const Shape& shape, int64_t 
   Shape index = row_major_strides(shape);
   for (size_t axis = 0; axis < index.size(); ++axis) index[axis] = element / index[axis] % shape[axis];
   return tensor + to_string(index);
+}
+
+std::string describe_thread(const ThreadId& id) {
+  return fmt::format("blockIdx = ({}, {}, {}), threadIdx = ({}, {}, {})", id.block[0], id.block[1], id.block[2],
+                     id.thread[0], id.thread[1], id.thread[2]);
 }
 
 Kernel widened(const Kernel& kernel) {

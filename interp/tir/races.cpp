@@ -56,8 +56,8 @@ class RaceWatcher final : public Watcher {
     }
     for_each_stmt(kernel_.body, [&](const Stmt& stmt) {
       if (const auto axis = thread_axis(stmt)) axes_[&stmt] = *axis;
-      if (stmt.kind != Stmt::Kind::Store) return;
-      for_each_expr(*stmt.value, [&](const Expr& part) {
+      if (!writes(stmt)) return;
+      for_each_expr(stmt, [&](const Expr& part) {
         if (part.kind == Expr::Kind::Load) stores_[&part] = &stmt;
       });
     });
@@ -94,30 +94,30 @@ class RaceWatcher final : public Watcher {
     buffers_[buffer].histories.clear();
   }
 
-  void loaded(const Expr& load, int64_t element) override {
-    if (!is_tracked(load.id)) return;
+  void loaded(const Expr& load, int buffer, int64_t element) override {
+    if (!is_tracked(buffer)) return;
     const auto store = stores_.find(&load);
     const Access read = access(store == stores_.end() ? nullptr : store->second, load.span, false);
-    for_each_history(load.id, element, read.statement, [&](History& history) {
+    for_each_history(buffer, element, read.statement, [&](History& history) {
       // If several threads wrote the same value, this one may be among them.
       Access writers = history.last_write;
       for (size_t axis = 0; axis < kThreadAxes.size(); ++axis) {
         if (writers.thread[axis] != history.first_write.thread[axis]) writers.thread[axis] = kEveryThread;
       }
-      if (is_unordered(load.id, writers, read)) report(load.id, element, history.last_write, read);
+      if (is_unordered(buffer, writers, read)) report(buffer, element, history.last_write, read);
       if (!history.first_read.span) history.first_read = read;
       if (differ(history.first_read.thread, read.thread)) history.other_read = read;
     });
   }
 
-  void stored(const Stmt& store, int64_t element, uint64_t bits, bool changes) override {
-    if (!is_tracked(store.id)) return;
+  void stored(const Stmt& store, int buffer, int64_t element, uint64_t bits, bool changes) override {
+    if (!is_tracked(buffer)) return;
     const Access write = access(&store, store.span, true);
-    for_each_history(store.id, element, &store, [&](History& history) {
+    for_each_history(buffer, element, &store, [&](History& history) {
       if (history.last_write.span ? history.bits != bits : changes) {
         for (const Access* earlier :
              {&history.first_write, &history.last_write, &history.first_read, &history.other_read}) {
-          if (is_unordered(store.id, *earlier, write)) report(store.id, element, *earlier, write);
+          if (is_unordered(buffer, *earlier, write)) report(buffer, element, *earlier, write);
         }
         history = {};
       }
@@ -183,7 +183,9 @@ class RaceWatcher final : public Watcher {
 }  // namespace
 
 RaceSearch find_race(const Launch& launch, int64_t most_stores) {
-  if (!has_threads(launch.kernel) || threads_keep_apart(launch)) return {};
+  if (!has_threads(launch.kernel.body)) return {};
+  if (launch.kernel.is_per_thread) return find_race_in_lockstep(launch, most_stores);
+  if (threads_keep_apart(launch)) return {};
   RaceWatcher watcher(launch);
   const bool is_complete = watch(launch, watcher, most_stores);
   return {watcher.race(), is_complete};

@@ -15,6 +15,7 @@ struct Race {
   std::string element;
   Side earlier;
   Side later;
+  bool lacks_barrier = false;  // one between the two would order them
 };
 
 struct RaceSearch {
@@ -23,5 +24,7 @@ struct RaceSearch {
 };
 
 RaceSearch find_race(const Launch& launch, int64_t most_stores);
+// The part of that for kernels with GPU semantics.
+RaceSearch find_race_in_lockstep(const Launch& launch, int64_t most_stores);
 
 }  // namespace assay::tir

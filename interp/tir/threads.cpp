@@ -24,12 +24,12 @@ void number_loops(const Body& body, const Symbols& symbols, std::vector<const St
 }
 
 // For each buffer, the axes that every store to it reduces over.
-void note_reductions(const Body& body, const std::map<const Stmt*, AxisSet>& blocks, AxisSet around,
-                     std::vector<AxisSet>& by_buffer) {
+void note_reductions(const Kernel& kernel, const Body& body, const std::map<const Stmt*, AxisSet>& blocks,
+                     AxisSet around, std::vector<AxisSet>& by_buffer) {
   for (const Stmt& stmt : body) {
-    if (stmt.kind == Stmt::Kind::Store) by_buffer[stmt.id] &= around;
-    note_reductions(stmt.body, blocks, blocks.contains(&stmt) ? blocks.at(&stmt) : around, by_buffer);
-    note_reductions(stmt.otherwise, blocks, around, by_buffer);
+    if (stmt.kind == Stmt::Kind::Store) by_buffer[kernel.owner_of(stmt.id)] &= around;
+    note_reductions(kernel, stmt.body, blocks, blocks.contains(&stmt) ? blocks.at(&stmt) : around, by_buffer);
+    note_reductions(kernel, stmt.otherwise, blocks, around, by_buffer);
   }
 }
 
@@ -37,7 +37,7 @@ class Separation {
  public:
   explicit Separation(const Launch& launch)
       : kernel_(launch.kernel), program_(lower(launch)), reduced_(kernel_.buffers.size(), ~AxisSet()) {
-    note_reductions(kernel_.body, reduced_axes(kernel_), 0, reduced_);
+    note_reductions(kernel_, kernel_.body, reduced_axes(kernel_), 0, reduced_);
     number_loops(kernel_.body, launch.symbols, loops_);
   }
 
@@ -107,9 +107,9 @@ std::optional<size_t> thread_axis(const Stmt& stmt) {
   return found == kThreadAxes.end() ? std::nullopt : std::optional<size_t>(found - kThreadAxes.begin());
 }
 
-bool has_threads(const Kernel& kernel) {
+bool has_threads(const Body& body) {
   bool has_some = false;
-  for_each_stmt(kernel.body, [&](const Stmt& stmt) { has_some |= thread_axis(stmt).has_value(); });
+  for_each_stmt(body, [&](const Stmt& stmt) { has_some |= thread_axis(stmt).has_value(); });
   return has_some;
 }
 

@@ -11,12 +11,13 @@ namespace assay::tir {
 inline constexpr std::array<std::string_view, 9> kThreadAxes = {"blockIdx.x",  "blockIdx.y",  "blockIdx.z",
                                                                 "threadIdx.x", "threadIdx.y", "threadIdx.z",
                                                                 "vthread.x",   "vthread.y",   "vthread.z"};
-inline constexpr size_t kBlockAxes = 3;  // the first ones
-using AxisSet = uint32_t;                // a bit for each
+inline constexpr size_t kBlockAxes = 3;   // the first ones
+inline constexpr size_t kLaunchAxes = 6;  // those that are not virtual
+using AxisSet = uint32_t;                 // a bit for each
 
 // The place in kThreadAxes of the axis that a loop is bound to.
 std::optional<size_t> thread_axis(const Stmt& stmt);
-bool has_threads(const Kernel& kernel);
+bool has_threads(const Body& body);
 // For each block, the thread axes that its reduce axes run over. TVM makes those a cross-thread
 // reduction.
 std::map<const Stmt*, AxisSet> reduced_axes(const Kernel& kernel);

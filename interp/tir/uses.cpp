@@ -1,6 +1,7 @@
 #include "interp/tir/uses.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 namespace assay::tir {
@@ -15,11 +16,13 @@ struct Flow {
   std::set<int> parameters;
   double field_square = 1;  // the mean square of the integer code that it is decoded from, if it is
   bool is_copy = true;
+  double multiple = 1;  // by which an integer from a parameter has been multiplied
 
   void join(const Flow& other) {
     parameters.insert(other.parameters.begin(), other.parameters.end());
     field_square = std::max(field_square, other.field_square);
     is_copy &= other.is_copy;
+    multiple = std::max(multiple, other.multiple);
   }
 };
 
@@ -59,7 +62,7 @@ class UseFinder {
 
   double elements_in(int buffer) const {
     double count = 1;
-    for (const ExprPtr& size : kernel_.buffers[buffer].shape) count *= size_of(*size);
+    for (const ExprPtr& size : kernel_.buffers[kernel_.owner_of(buffer)].shape) count *= size_of(*size);
     return count;
   }
 
@@ -72,6 +75,7 @@ class UseFinder {
       target_ = stmt.kind == Stmt::Kind::Store ? elements_in(stmt.id) : 0;
       if (stmt.kind == Stmt::Kind::Let) variables_[stmt.id] = flow_of(*stmt.exprs[0]);
       if (stmt.kind == Stmt::Kind::Store) store(stmt, turns);
+      if (stmt.kind == Stmt::Kind::Tiles) move_tiles(stmt, turns);
       walk(stmt.body, stmt.kind == Stmt::Kind::For ? turns * size_of(*stmt.exprs[1]) : turns);
       walk(stmt.otherwise, turns);
     }
@@ -80,21 +84,46 @@ class UseFinder {
   void store(const Stmt& stmt, double turns) {
     note_indices(stmt.id, stmt.exprs);
     const Expr& value = *stmt.value;
-    if (is(value, ScalarOp::Add) && value.args[0]->kind == Expr::Kind::Load && value.args[0]->id == stmt.id) {
+    const int target = kernel_.owner_of(stmt.id);
+    if (is(value, ScalarOp::Add) && source_of(*value.args[0]) == target) {
       const Expr& term = *without_casts(value.args[1]);
-      if (is(term, ScalarOp::Mul))
-        products_.push_back({flow_of(*term.args[0]), flow_of(*term.args[1]), turns, stmt.id});
-      for (Product& product : products_) {
-        if (term.kind == Expr::Kind::Load && term.id == product.total)
-          product.total = stmt.id;  // partial sums are added up
-      }
+      if (is(term, ScalarOp::Mul)) products_.push_back({flow_of(*term.args[0]), flow_of(*term.args[1]), turns, target});
+      pass_totals(source_of(term), target);  // partial sums are added up
     }
-    flows_[stmt.id].join(flow_of(value));
+    // A thread's own sums are too few to say how many there are in all.
+    if (kernel_.is_per_thread) for_each_expr(value, [&](const Expr& part) { pass_totals(source_of(part), target); });
+    flows_[target].join(flow_of(value));
+  }
+
+  void move_tiles(const Stmt& stmt, double turns) {
+    const int target = kernel_.owner_of(stmt.id);
+    const Expr& source = *stmt.tiles[1].first;
+    flows_[target].join(flows_[source_of(source)]);
+    pass_totals(source_of(source), target);
+    if (stmt.tiles.size() < 4) return;
+    const BufferTile& a = stmt.tiles[2];
+    const BufferTile& b = stmt.tiles[3];
+    const double warps = kernel_.is_per_thread ? turns / kWarpSize : turns;
+    products_.push_back(
+        {flows_[source_of(*a.first)], flows_[source_of(*b.first)], warps * a.rows * a.columns * b.columns, target});
+    flows_[target].is_copy = false;
+  }
+
+  // The buffer that `expr` loads from, or -1.
+  int source_of(const Expr& expr) const { return expr.kind == Expr::Kind::Load ? kernel_.owner_of(expr.id) : -1; }
+
+  void pass_totals(int from, int to) {
+    for (Product& product : products_) {
+      if (product.total == from) product.total = to;
+    }
   }
 
   void note_indices(int buffer, const std::vector<ExprPtr>& indices) {
+    const bool is_flat_alias = kernel_.buffers[buffer].owner >= 0 && indices.size() == 1;
     for (size_t axis = 0; axis < indices.size(); ++axis) {
-      note(flow_of(*indices[axis]), {Use::Kind::Index, size_of(*kernel_.buffers[buffer].shape[axis])});
+      const Flow flow = flow_of(*indices[axis]);
+      note(flow, {Use::Kind::Index, is_flat_alias ? std::floor(elements_in(buffer) / flow.multiple)
+                                                  : size_of(*kernel_.buffers[buffer].shape[axis])});
     }
   }
 
@@ -102,7 +131,7 @@ class UseFinder {
     if (expr.kind == Expr::Kind::Variable) return variables_[expr.id];
     if (expr.kind == Expr::Kind::Load) {
       note_indices(expr.id, expr.args);
-      return flows_[expr.id];
+      return flows_[source_of(expr)];
     }
     Flow flow{.is_copy = expr.kind == Expr::Kind::Constant || expr.op == ScalarOp::Cast || expr.op == ScalarOp::Select};
     for (size_t i = 0; i < expr.args.size(); ++i) {
@@ -110,6 +139,8 @@ class UseFinder {
       if (operand.is_copy) note_operand(expr, i, operand);
       flow.join(operand);
     }
+    if (!flow.parameters.empty() && is(expr, ScalarOp::Mul) && is_int(expr.dtype))
+      flow.multiple *= std::max({1.0, size_of(*expr.args[0]), size_of(*expr.args[1])});
     const auto square = [](double values) { return values * values / 12; };
     if (!flow.parameters.empty() && is(expr, ScalarOp::BitAnd)) flow.field_square = square(size_of(*expr.args[1]) + 1);
     if (is(expr, ScalarOp::Cast) && flow.is_copy && is_int(expr.args[0]->dtype) && bits_of(expr.args[0]->dtype) == 8)

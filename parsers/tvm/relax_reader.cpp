@@ -17,7 +17,7 @@ constexpr size_t kKeyword = Py::kByKeywordOnly;
 class FunctionReader {
  public:
   FunctionReader(Function& function, Module& module)
-      : function_(function), module_(module), scalars_(function.symbols, no_buffers_, DType::I64) {}
+      : function_(function), module_(module), scalars_(function.symbols, DType::I64) {}
 
   void read(const PyStatement& definition) {
     for (const PyStatement& statement : definition.body) scalars_.read_declaration(statement);
@@ -302,7 +302,6 @@ class FunctionReader {
 
   Function& function_;
   Module& module_;
-  std::vector<Buffer> no_buffers_;
   ScalarReader scalars_;
   Scopes<int> names_;
 };

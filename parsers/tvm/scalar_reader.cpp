@@ -4,14 +4,10 @@
 
 #include "ir/numerals.h"
 #include "ops/numeric/rounding.h"
+#include "parsers/tvm/tir/site.h"
 
 namespace assay::tvm {
 namespace {
-
-struct Spelling {
-  ScalarOp op;
-  bool swaps = false;
-};
 
 // Operators, and the spellings that are not a ScalarOp's own name.
 const std::map<std::string_view, Spelling>& spellings() {
@@ -24,7 +20,9 @@ const std::map<std::string_view, Spelling>& spellings() {
       {"Add", {Add}}, {"Sub", {Sub}}, {"Mul", {Mul}}, {"Div", {Div}}, {"truncdiv", {Div}}, {"Mod", {TruncMod}},
       {"fmod", {TruncMod}}, {"FloorDiv", {FloorDiv}}, {"FloorMod", {FloorMod}}, {"Min", {Min}}, {"Max", {Max}},
       {"EQ", {Equal}}, {"NE", {NotEqual}}, {"LT", {Less}}, {"LE", {LessEqual}}, {"GT", {Less, true}}, {"GE", {LessEqual, true}},
-      {"fabs", {Abs}}};
+      {"fabs", {Abs}}, {"div", {Div}}, {"power", {Pow}}, {"round", {RoundAway}}, {"LShift", {ShiftLeft}}, {"RShift", {ShiftRight}},
+      {"BitwiseAnd", {BitAnd}}, {"BitwiseOr", {BitOr}}, {"BitwiseXor", {BitXor}}, {"BitwiseNot", {BitNot}},
+      {"indexdiv", {FloorDiv}}, {"indexmod", {FloorMod}}};
   // clang-format on
   return table;
 }
@@ -68,6 +66,12 @@ DType read_dtype(const Py& string) {
   throw bad_input("\"{}\" is not a type", name).at(string.span);
 }
 
+std::optional<Spelling> find_spelling(std::string_view name) {
+  if (const auto found = spellings().find(name); found != spellings().end()) return found->second;
+  const auto op = parse_scalar_op(name);
+  return op ? std::optional(Spelling{*op}) : std::nullopt;
+}
+
 ExprPtr make_constant(DType dtype, Scalar value, const Span& span) {
   return std::make_shared<const Expr>(Expr{.dtype = dtype, .value = value, .span = span});
 }
@@ -77,6 +81,16 @@ ExprPtr make_cast(ExprPtr value, DType dtype) {
   const Span span = value->span;
   return std::make_shared<const Expr>(
       Expr{.kind = Expr::Kind::Apply, .dtype = dtype, .op = ScalarOp::Cast, .args = {std::move(value)}, .span = span});
+}
+
+ExprPtr make_reinterpret(ExprPtr value, DType dtype) {
+  if (value->dtype == dtype) return value;
+  const Span span = value->span;
+  return std::make_shared<const Expr>(Expr{.kind = Expr::Kind::Apply,
+                                           .dtype = dtype,
+                                           .op = ScalarOp::Reinterpret,
+                                           .args = {std::move(value)},
+                                           .span = span});
 }
 
 ExprPtr make_apply(ScalarOp op, std::vector<ExprPtr> args, const Span& span) {
@@ -105,8 +119,14 @@ bool ScalarReader::read_declaration(const PyStatement& statement) {
   std::vector<DType> dtypes;
   for (const Py* value : values) {
     if (value->kind != Py::Kind::Call) return false;
-    const auto dtype = value->builtin() == "var" ? read_dtype(value->required(0)) : parse_dtype(value->builtin());
-    if (!dtype || (value->builtin() != "var" && value->argument(0))) return false;
+    const std::string_view name = value->builtin();
+    std::optional<DType> dtype = value->argument(0) ? std::nullopt : parse_dtype(name);
+    if (name == "var") dtype = parse_dtype(value->required(0, "dtype").string);
+    if (name == "Var" || name == "dynamic") {
+      const Py& given = value->argument(1, "dtype");
+      dtype = given ? parse_dtype(given.string) : DType::I64;
+    }
+    if (!dtype) return false;
     dtypes.push_back(*dtype);
   }
   if (targets.size() != dtypes.size()) throw bad_input("the two sides differ in length").at(statement.span);
@@ -134,8 +154,7 @@ ExprPtr ScalarReader::read(const Py& py) {
     case Py::Kind::Name: return read_name(py);
     case Py::Kind::Operator: return read_operator(py);
     case Py::Kind::Call: return read_call(py);
-    case Py::Kind::Subscript: return read_access(py);
-    case Py::Kind::Slice: throw NotSupported("vector accesses", py.span);
+    case Py::Kind::Subscript: return read_entity(py);
     default: throw bad_input("expected a scalar expression").at(py.span);
   }
 }
@@ -160,31 +179,14 @@ ExprPtr ScalarReader::read_size(const Py& py) {
 
 ExprPtr ScalarReader::read_name(const Py& py) {
   if (py.text == "True" || py.text == "False") return make_truth(py.text == "True", py.span);
-  if (const Meaning* meaning = names.find(py.text)) {
-    if (meaning->is_buffer) throw bad_input("the buffer `{}` needs an index here", py.text).at(py.span);
-    return variable(meaning->id, py.span);
-  }
-  if (names.find(py.text.substr(0, py.text.find('.'))))
-    throw NotSupported("buffer." + std::string(py.builtin()), py.span);
+  const Meaning* meaning = names.find(py.text.substr(0, py.text.find('.')));
+  if (meaning && meaning->is_entity) return read_entity(py);
+  if (meaning && py.builtin().empty()) return variable(meaning->id, py.span);
   if (!declares_names_) throw bad_input("`{}` is not defined", py.text).at(py.span);
   return variable(declare(py.text, integers_), py.span);
 }
 
-ExprPtr ScalarReader::read_access(const Py& py) {
-  const Py& base = py.items[0];
-  const Meaning* meaning = base.kind == Py::Kind::Name ? names.find(base.text) : nullptr;
-  if (!meaning || !meaning->is_buffer) throw bad_input("`{}` is not a buffer", base.span.text()).at(base.span);
-  const Buffer& buffer = buffers_[meaning->id];
-  Expr load{.kind = Expr::Kind::Load, .dtype = buffer.dtype, .id = meaning->id, .span = py.span};
-  for (size_t i = 1; i < py.items.size(); ++i) {
-    for (const Py* index : py.items[i].elements()) load.args.push_back(read_integer(*index));
-  }
-  if (load.args.size() != buffer.shape.size()) {
-    throw bad_input("{} has {} axes, but {} indices are given", buffer.name, buffer.shape.size(), load.args.size())
-        .at(py.span);
-  }
-  return std::make_shared<const Expr>(std::move(load));
-}
+ExprPtr ScalarReader::read_entity(const Py& py) { throw bad_input("expected a scalar expression").at(py.span); }
 
 // A bare number takes the other operand's type, if it is of the same kind or an integer that fits.
 std::vector<ExprPtr> ScalarReader::read_pair(const Py& a, const Py& b) {
@@ -200,13 +202,24 @@ std::vector<ExprPtr> ScalarReader::read_pair(const Py& a, const Py& b) {
   return pair;
 }
 
-ExprPtr ScalarReader::read_binary(ScalarOp op, const Py& a, const Py& b, const Span& span) {
-  return make_apply(op, read_pair(a, b), span);
+ExprPtr ScalarReader::read_binary(Spelling spelling, const Py& a, const Py& b, const Span& span) {
+  return make_apply(spelling.op, spelling.swaps ? read_pair(b, a) : read_pair(a, b), span);
 }
 
 ExprPtr ScalarReader::read_select(const Py& condition, const Py& a, const Py& b, const Span& span) {
+  const ExprPtr decider = read(condition);
+  const Nesting in_arm(arm_depth_, span);
   const std::vector<ExprPtr> arms = read_pair(a, b);
-  return make_apply(ScalarOp::Select, {read(condition), arms[0], arms[1]}, span);
+  return make_apply(ScalarOp::Select, {decider, arms[0], arms[1]}, span);
+}
+
+// As a selection, so that the right side is not evaluated when the left decides.
+ExprPtr ScalarReader::read_connective(bool is_or, const Py& a, const Py& b, const Span& span) {
+  const ExprPtr left = read(a);
+  const Nesting in_arm(arm_depth_, span);
+  const ExprPtr right = read_as(b, DType::Bool);
+  const ExprPtr decided = make_truth(is_or, span);
+  return make_apply(ScalarOp::Select, {left, is_or ? decided : right, is_or ? right : decided}, span);
 }
 
 ExprPtr ScalarReader::read_operator(const Py& py) {
@@ -217,58 +230,22 @@ ExprPtr ScalarReader::read_operator(const Py& py) {
     const ExprPtr operand = py.text == "not" ? read_as(items[0], DType::Bool) : read(items[0]);
     return make_apply(py.text == "-" ? ScalarOp::Neg : ScalarOp::BitNot, {operand}, py.span);
   }
-  // As selections, so that the right side is not evaluated when the left decides.
-  if (py.text == "and" || py.text == "or") {
-    const ExprPtr left = read(items[0]);
-    const ExprPtr right = read_as(items[1], DType::Bool);
-    const ExprPtr decided = make_truth(py.text == "or", py.span);
-    return make_apply(ScalarOp::Select, {left, py.text == "or" ? decided : right, py.text == "or" ? right : decided},
-                      py.span);
-  }
-  const auto found = spellings().find(py.text);
-  if (found == spellings().end()) throw bad_input("TVMScript has no operator {}", py.text).at(py.span);
-  const auto [op, swaps] = found->second;
-  return read_binary(op, items[swaps ? 1 : 0], items[swaps ? 0 : 1], py.span);
+  if (py.text == "and" || py.text == "or") return read_connective(py.text == "or", items[0], items[1], py.span);
+  const auto spelling = find_spelling(py.text);
+  if (!spelling) throw bad_input("TVMScript has no operator {}", py.text).at(py.span);
+  return read_binary(*spelling, items[0], items[1], py.span);
 }
 
 ExprPtr ScalarReader::read_call(const Py& py) {
-  const std::string_view name = py.builtin();
-  if (const auto dtype = parse_dtype(name)) {
+  if (const auto type = parse_vector_type(py.builtin())) {
     const Py& value = py.required(0);
-    if (value.kind == Py::Kind::String) return read_number(value.string, *dtype, py.span);
-    if (const auto number = bare_number(value)) return read_number(*number, *dtype, py.span);
-    return make_cast(read(value), *dtype);
+    if (value.kind == Py::Kind::String) return read_number(value.string, type->dtype, py.span);
+    if (const auto number = bare_number(value)) return read_number(*number, type->dtype, py.span);
+    return make_cast(read(value), type->dtype);
   }
-  if (name == "Cast") return make_cast(read(py.required(1, "value")), read_dtype(py.required(0, "dtype")));
-  if (name == "cast") return make_cast(read(py.required(0, "value")), read_dtype(py.required(1, "dtype")));
-  if (name == "likely") return read(py.required(0));
-  if (name == "Select" || name == "if_then_else")
-    return read_select(py.required(0), py.required(1), py.required(2), py.span);
-  if (name == "And" || name == "Or" || name == "Not") {
-    Py spelled_out{.kind = Py::Kind::Operator,
-                   .text = name == "And"  ? "and"
-                           : name == "Or" ? "or"
-                                          : "not",
-                   .span = py.span};
-    for (size_t i = 0; i < (name == "Not" ? 1U : 2U); ++i) spelled_out.items.push_back(py.required(i));
-    return read_operator(spelled_out);
-  }
-  if (name == "reinterpret") {
-    const bool type_first = py.required(0).kind == Py::Kind::String;
-    const DType dtype = read_dtype(py.required(type_first ? 0 : 1, "dtype"));
-    const ExprPtr value = read(py.required(type_first ? 1 : 0));
-    if (bits_of(dtype) != bits_of(value->dtype)) {
-      throw bad_input("cannot reinterpret {} as {}", name_of(value->dtype), name_of(dtype)).at(py.span);
-    }
-    return std::make_shared<const Expr>(
-        Expr{.kind = Expr::Kind::Apply, .dtype = dtype, .op = ScalarOp::Reinterpret, .args = {value}, .span = py.span});
-  }
-  const auto alias = spellings().find(name);
-  const auto op = alias != spellings().end() ? alias->second.op : parse_scalar_op(name);
-  if (!op || operand_count(*op) > 2) throw NotSupported(std::string(py.items[0].span.text()), py.span);
-  if (operand_count(*op) == 1) return make_apply(*op, {read(py.required(0))}, py.span);
-  const bool swaps = alias != spellings().end() && alias->second.swaps;
-  return read_binary(*op, py.required(swaps ? 1 : 0), py.required(swaps ? 0 : 1), py.span);
+  ExprPtr value = read_intrinsic(*this, py);
+  if (!value) throw bad_input("this has no value").at(py.span);
+  return value;
 }
 
 }  // namespace assay::tvm

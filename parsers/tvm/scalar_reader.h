@@ -15,21 +15,31 @@ struct NotSupported : std::exception {
 };
 
 DType read_dtype(const Py& string);
+// The ScalarOp that an operator or intrinsic stands for, and whether it takes its operands the other way round.
+struct Spelling {
+  ScalarOp op;
+  bool swaps = false;
+};
+std::optional<Spelling> find_spelling(std::string_view name);
+
 ExprPtr make_constant(DType dtype, Scalar value, const Span& span);
 ExprPtr make_cast(ExprPtr value, DType dtype);
+ExprPtr make_reinterpret(ExprPtr value, DType dtype);
 // Brings the operands to one type, by TVM's rules.
 ExprPtr make_apply(ScalarOp op, std::vector<ExprPtr> args, const Span& span);
 
 class ScalarReader {
  public:
   struct Meaning {
-    bool is_buffer = false;
+    bool is_entity = false;  // not a symbol, but something that only a kernel has, such as a buffer
     int id = 0;
   };
 
   // A bare integer has type `integers`.
-  ScalarReader(std::vector<Symbol>& symbols, const std::vector<Buffer>& buffers, DType integers)
-      : symbols_(symbols), buffers_(buffers), integers_(integers) {}
+  ScalarReader(std::vector<Symbol>& symbols, DType integers) : symbols_(symbols), integers_(integers) {}
+  ScalarReader(const ScalarReader&) = delete;
+  ScalarReader& operator=(const ScalarReader&) = delete;
+  virtual ~ScalarReader() = default;
 
   Scopes<Meaning> names;
 
@@ -43,21 +53,27 @@ class ScalarReader {
   ExprPtr read_integer(const Py& py);
   // A size. In a quoted one, a name that is new declares a symbol.
   ExprPtr read_size(const Py& py);
-  // The buffer and the indices of `buffer[i, j]`, as a load.
-  ExprPtr read_access(const Py& py);
+  ExprPtr read_binary(Spelling spelling, const Py& a, const Py& b, const Span& span);
+  ExprPtr read_select(const Py& condition, const Py& a, const Py& b, const Span& span);
+  // `a and b`, or with `is_or`, `a or b`.
+  ExprPtr read_connective(bool is_or, const Py& a, const Py& b, const Span& span);
+  // Whether what is being read is evaluated only under a condition within its expression.
+  bool is_in_arm() const { return arm_depth_ > 0; }
+
+ protected:
+  // A subscript, or a name that is or starts with that of an entity.
+  virtual ExprPtr read_entity(const Py& py);
 
  private:
   ExprPtr read_name(const Py& py);
   ExprPtr read_operator(const Py& py);
   ExprPtr read_call(const Py& py);
-  ExprPtr read_binary(ScalarOp op, const Py& a, const Py& b, const Span& span);
-  ExprPtr read_select(const Py& condition, const Py& a, const Py& b, const Span& span);
   std::vector<ExprPtr> read_pair(const Py& a, const Py& b);
 
   std::vector<Symbol>& symbols_;
-  const std::vector<Buffer>& buffers_;
   DType integers_;
   bool declares_names_ = false;
+  int arm_depth_ = 0;
 };
 
 }  // namespace assay::tvm

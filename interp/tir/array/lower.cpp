@@ -7,6 +7,8 @@
 namespace assay::tir {
 namespace {
 
+constexpr size_t kMostStages = 256;  // each pair of them may need a proof
+
 class Lowering {
  public:
   explicit Lowering(const Launch& launch)
@@ -33,13 +35,39 @@ class Lowering {
   NodePtr lower(const Expr& expr) {
     if (expr.kind == Expr::Kind::Constant) return make_constant(expr.dtype, expr.value);
     if (expr.kind == Expr::Kind::Variable) return variables_[expr.id];
+    if (expr.kind == Expr::Kind::Load)
+      return make_load(expr.dtype, kernel_.owner_of(expr.id), lower_indices(expr.id, expr.args));
+    if (expr.op == ScalarOp::Fma) throw Unproven("it has a fused multiply-add");
+    if (expr.op == ScalarOp::RoundAway && !launch_.rounding) throw Unproven("it rounds, and ties could go either way");
     std::vector<NodePtr> args;
-    if (expr.kind == Expr::Kind::Load) {
-      for (const int digit : leading_[expr.id]) args.push_back(make_index(DType::I64, Affine::of(digit)));
-    }
     for (const ExprPtr& arg : expr.args) args.push_back(lower(*arg));
-    if (expr.kind == Expr::Kind::Load) return make_load(expr.dtype, expr.id, std::move(args));
-    return make_apply(program_.space, expr.op, expr.dtype, std::move(args));
+    return make_apply(program_.space, expr.op == ScalarOp::RoundAway ? launch_.rounding.value_or(expr.op) : expr.op,
+                      expr.dtype, std::move(args));
+  }
+
+  // Into the array of the buffer's owner.
+  std::vector<NodePtr> lower_indices(int buffer, const std::vector<ExprPtr>& exprs) {
+    const Buffer& view = kernel_.buffers[buffer];
+    const int owner = kernel_.owner_of(buffer);
+    std::vector<NodePtr> indices;
+    for (const int digit : leading_[owner]) indices.push_back(make_index(DType::I64, Affine::of(digit)));
+    if (view.owner < 0) {
+      for (const ExprPtr& expr : exprs) indices.push_back(lower(*expr));
+      return indices;
+    }
+    const Shape& shape = program_.arrays[owner].type.shape;
+    if (exprs.size() != 1 || !view.strides.empty() || view.declared != kernel_.buffers[owner].declared ||
+        shape.size() == indices.size() || element_count(shape) == 0)
+      throw Unproven("an alias does more than flatten its buffer");
+    const NodePtr flat = lower(*exprs[0]);
+    if (flat->kind != Node::Kind::Index) throw Unproven("the index into an alias is not affine");
+    const Affine element = flat->form + (view.offset ? lower_number(*view.offset) : 0);
+    const Strides strides = row_major_strides(shape);
+    for (size_t first = indices.size(), axis = first; axis < shape.size(); ++axis) {
+      const Affine row = program_.space.quotient(element, strides[axis]);
+      indices.push_back(make_index(DType::I64, axis == first ? row : program_.space.remainder(row, shape[axis])));
+    }
+    return indices;
   }
 
   int64_t lower_number(const Expr& expr) {
@@ -118,11 +146,11 @@ class Lowering {
   }
 
   void lower_store(const Stmt& stmt, Stage stage) {
-    if (must_not_change_.contains(stmt.id)) throw Unproven("a binding or condition reads what a later store changes");
-    stage.array = stmt.id;
-    for (const int digit : leading_[stmt.id]) stage.indices.push_back(Affine::of(digit));
-    for (const ExprPtr& expr : stmt.exprs) {
-      const NodePtr index = lower(*expr);
+    stage.array = kernel_.owner_of(stmt.id);
+    if (must_not_change_.contains(stage.array))
+      throw Unproven("a binding or condition reads what a later store changes");
+    if (program_.stages.size() == kMostStages) throw Unproven("it has too many stores");
+    for (const NodePtr& index : lower_indices(stmt.id, stmt.exprs)) {
       if (index->kind != Node::Kind::Index) throw Unproven("the index of a store is not affine");
       stage.indices.push_back(index->form);
     }

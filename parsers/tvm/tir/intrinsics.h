@@ -1,0 +1,16 @@
+// The list of the intrinsics that a prim_func may call.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace assay::tvm {
+
+struct IntrinsicSummary {
+  std::vector<std::string> names;  // without the prefix `T.`
+  std::string meaning;
+};
+
+std::vector<IntrinsicSummary> tir_intrinsics();
+
+}  // namespace assay::tvm
