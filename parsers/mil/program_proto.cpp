@@ -32,7 +32,7 @@ std::string name(std::string_view text) {
   return std::string(text);
 }
 
-std::string quoted(std::string_view text) {
+std::string in_quotes(std::string_view text) {
   std::string spelled = "\"";
   for (const char c : text) spelled += c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};
   return spelled + '"';
@@ -68,7 +68,7 @@ Strings elements(const Message& tensor, const Message& type) {
   const uint32_t stored = tensor.fields().empty() ? 0 : tensor.fields().back().number;
   Strings spelled;
   if (stored == kStrings) {
-    for (const std::string_view text : tensor[stored].texts(1)) spelled.push_back(quoted(text));
+    for (const std::string_view text : tensor[stored].texts(1)) spelled.push_back(in_quotes(text));
     return spelled;
   }
   const DType dtype = dtype_of(type.scalar(1));
@@ -92,7 +92,7 @@ Strings elements(const Message& tensor, const Message& type) {
 class Inputs {
  public:
   void add(const Message& feature) {
-    const std::string key = quoted(feature.text(1));
+    const std::string key = in_quotes(feature.text(1));
     const Message kind = feature[3];
     if (kind.has(4)) add_image(key, kind[4]);
     if (kind.has(5)) add_array(key, kind[5], kind.scalar(1000) != 0);
@@ -105,7 +105,7 @@ class Inputs {
     };
     Strings sets;
     for (const Strings& set : choices_)
-      sets.push_back(entry(quoted(std::to_string(sets.size())), "{" + joined(set) + "}"));
+      sets.push_back(entry(in_quotes(std::to_string(sets.size())), "{" + joined(set) + "}"));
     add_group("DefaultShapes", usual_);
     add_group("EnumeratedShapes", sets);
     add_group("RangeDims", ranges_);
@@ -160,7 +160,8 @@ class Speller {
  public:
   std::string program(const Message& message, const Message& description) {
     std::string text = "program(1.3)\n";
-    if (!description.text(21).empty()) text += "[defaultFunctionName = string(" + quoted(description.text(21)) + ")]\n";
+    if (!description.text(21).empty())
+      text += "[defaultFunctionName = string(" + in_quotes(description.text(21)) + ")]\n";
     text += "{\n";
     for (const auto& [function_name, definition] : message.map(2)) {
       std::vector<Message> features = description.all(1);
@@ -233,7 +234,7 @@ class Speller {
   std::string payload(const Message& value) {
     const Nesting nesting(depth_, {});
     if (value.has(5))
-      return fmt::format("BLOBFILE(path = string({}), offset = uint64({}))", quoted(value[5].text(1)),
+      return fmt::format("BLOBFILE(path = string({}), offset = uint64({}))", in_quotes(value[5].text(1)),
                          value[5].scalar(2));
     const Message immediate = value[3];
     if (immediate.has(4)) {
