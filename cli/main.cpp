@@ -71,9 +71,14 @@ void add_execution_options(CLI::App& command, RunOptions& options) {
           "Round as the dump declares, or compute in float64")
       ->check(CLI::IsMember({"declared", "f64"}));
   add_thread_option(command);
-  command.add_flag_callback(
+  CLI::Option* plain = command.add_flag_callback(
       "--plain", [&] { options.tiers = tir::Tiers::PlainOnly; },
       "Run kernels one statement at a time: slower, with the same bits");
+  command
+      .add_flag_callback(
+          "--first-block", [&] { options.tiers = tir::Tiers::FirstBlock; },
+          "Run only the first thread block of each grid; what the others compute is NaN, or 0 for integers")
+      ->excludes(plain);
 }
 
 int dispatch(int argc, char** argv) {
@@ -105,8 +110,8 @@ int dispatch(int argc, char** argv) {
   add_model_options(info_command, request.run);
   info_command.add_flag("--json", request.json, "Print JSON");
 
-  CLI::App& text_command = add_command("text", "Print the text that messages about a model point into",
-                                       "assay text model.mlpackage", text);
+  CLI::App& text_command =
+      add_command("text", "Print the text that messages about a model point into", "assay text model.mlpackage", text);
   add_model_options(text_command, request.run);
 
   add_command("ops", "List the ops, their operands and their meanings", "assay ops | grep resize", ops);

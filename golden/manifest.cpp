@@ -68,8 +68,9 @@ Supply::Synthesized read_synthesized(const Json& json) {
   const double spread = json.at("spread");
   const bool counts = *distribution == std::string_view("integers");
   const double centre = json.at("centre");
-  const bool is_bad_mask = *distribution == std::string_view("mask") &&
-                           !(spread >= 0 && centre >= spread && centre <= kMaxElements && bits_of(dtype_in(json.at("dtype"))) <= 8);
+  const bool is_bad_mask =
+      *distribution == std::string_view("mask") &&
+      !(spread >= 0 && centre >= spread && centre <= kMaxElements && bits_of(dtype_in(json.at("dtype"))) <= 8);
   if (is_bad_mask || (counts && !(spread >= 0 && spread <= 0x1p31)) ||
       is_float(dtype_in(json.at("dtype"))) != (distribution == kDistributions.begin())) {
     throw bad_input("the manifest's recipe for {} does not suit its type", json.at("name").dump());
@@ -119,6 +120,7 @@ Manifest read_manifest(const fs::path& folder) {
     options.ranks = std::max(given.at("ranks").get<int>(), 1);
     given.at("per_rank").get_to(options.per_rank);
     options.precision = given.at("precision") == "f64" ? Precision::F64 : Precision::Declared;
+    if (given.value("first_block", false)) options.tiers = tir::Tiers::FirstBlock;
     given.at("dump").get_to(options.dumps);
     given.at("dump_taps").get_to(options.dump_taps);
     for (const auto& source : json.at("sources").items()) manifest.sources[reached(source.key())] = source.value();
@@ -171,6 +173,7 @@ void write_manifest(const Manifest& manifest, const fs::path& folder, const fs::
         {"ranks", options.ranks},
         {"per_rank", options.per_rank},
         {"precision", options.precision == Precision::F64 ? "f64" : "declared"},
+        {"first_block", options.tiers == tir::Tiers::FirstBlock},
         {"dump", options.dumps},
         {"dump_taps", options.dump_taps}}},
       {"sources", sources},
