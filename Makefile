@@ -15,7 +15,7 @@ MAKEFLAGS += -j$(shell getconf _NPROCESSORS_ONLN) --no-builtin-rules
 REQUIRED := -std=c++20 -fopenmp -ffp-contract=off -fno-math-errno -I. -isystem /usr/include/eigen3
 WARNINGS := -Wall -Wextra -Wno-missing-field-initializers $(if $(WERROR),-Werror) 
 COMPILE = $(CXX) $(REQUIRED) $(WARNINGS) $(CPPFLAGS) $(CXXFLAGS) -MMD -MP
-LDLIBS := -lfmt -lsleef -lxxhash -lzip
+LDLIBS := -lfmt -lsleef -lxxhash -lzip -lmodpbase64
 
 sources = $(sort $(shell find $(1) -name '*.cpp'))
 objects = $(patsubst %.cpp,$(BUILD)/%.o,$(call sources,$(1)))

@@ -24,6 +24,9 @@ struct PlanStep {
   std::string name;
   std::string function;
   std::map<std::string, PlanArgument> arguments;
+  // For a paged KV cache or an RNN state: the sequences of the batch, and how many tokens each adds.
+  std::vector<int64_t> sequences;
+  std::vector<int64_t> lengths;
 };
 
 std::vector<PlanStep> read_plan(const fs::path& path);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "golden/arguments.h"
+#include "golden/host.h"
 #include "interp/entry.h"
 #include "ir/error.h"
 #include "ops/assumptions.h"
@@ -70,14 +71,19 @@ std::vector<Output> Session::run_steps(StepObserver& observer, bool is_check) {
       Context context{.precision = options_.precision,
                       .is_check = is_check,
                       .ranks = cluster_->ranks(),
-                      .assumptions = &assumptions_, .seed = options_.seed.value_or(0), .occasion = number};
+                      .assumptions = &assumptions_,
+                      .seed = options_.seed.value_or(0),
+                      .occasion = number};
       std::vector<std::vector<Value>> arguments;
       for (size_t i = 0; i < ranks.size(); ++i) {
         context.rank = ranks[i];
         arguments.push_back(gather_arguments(function, {step, results[i], dims_, supply_, states[i]}, context));
+        create_states(function, arguments.back(), runtime_, context);
+        begin_forward(step, arguments.back());
       }
       const std::vector<Value> returned =
-          run_on_ranks(runtime_, *cluster_, context, observer, function, std::move(arguments), dims_);
+          run_on_ranks(runtime_, *cluster_, context, observer, function, arguments, dims_);
+      std::ranges::for_each(arguments, end_forward);
       for (size_t i = 0; i < ranks.size(); ++i) results[i].push_back(returned[i]);
       if (is_check) continue;
       name_results(function, returned[0], [&](const std::string& name, const Tensor& tensor) {

@@ -1,6 +1,7 @@
 // The tensors that a dump mentions without giving them whole, and the recovery of types that its text has lost.
 #pragma once
 
+#include "interp/symbols.h"
 #include "ops/op.h"
 
 namespace assay {
@@ -25,11 +26,12 @@ class Constants {
   Value get(int id, const Context& context);
   // Gives `value`, if it is such an object, the type that a declaration asks for.
   void settle(Value& value, const std::optional<TensorType>& type, const Context& context);
-  // Gives such operands the only types that the op allows.
-  void recover(Call& call);
+  // Gives such operands the only types that the op allows. `result` is the type that is declared for its result.
+  void recover(Call& call, const Type& result, const Symbols& symbols);
 
  private:
   std::vector<TensorType> possible_types(const Call& call, std::string_view operand, const Constant& constant);
+  std::vector<TensorType> chosen(std::vector<TensorType> types, const Constant& constant);
 
   const Module& module_;
   ConstantSource& source_;

@@ -9,19 +9,26 @@
 namespace assay {
 namespace {
 
-// Calls `visit(caller, node)` on every call that `entries` reach.
-void for_each_call(const Module& module, std::vector<const Function*> pending,
+// Calls `visit(caller, node)` on every direct call that `entries` reach, and returns the functions that they reach.
+std::set<const Function*> for_each_call(const Module& module, std::vector<const Function*> pending,
                    const std::function<void(const Function&, const Node&)>& visit) {
   std::set<const Function*> seen;
   for (size_t i = 0; i < pending.size(); ++i) {
     const Function& function = *pending[i];
     if (!seen.insert(&function).second) continue;
     for_each_node(function.body, [&](const Node& node) {
-      if (node.kind != Node::Kind::Call) return;
+      for (const Operand& operand : node.operands) {
+        for_each_arg(operand.arg, [&](const Arg& arg) {
+          const Function* named = arg.kind == Arg::Kind::Function ? module.find_function(*arg.value.get<std::string>()) : nullptr;
+          if (named) pending.push_back(named);
+        });
+      }
+      if (node.kind != Node::Kind::Call || node.is_indirect) return;
       visit(function, node);
       if (const Function* callee = module.find_function(node.callee)) pending.push_back(callee);
     });
   }
+  return seen;
 }
 
 const Node* definition_of(const Function& function, int variable) {
@@ -40,7 +47,7 @@ void name_parts(const Function& function, const Arg& arg, const Value& value, st
     const Node* node = value.tuple() ? definition_of(function, arg.id) : nullptr;
     if (node && node->kind == Node::Kind::Bind) return name_parts(function, node->operands[0].arg, value, name, visit);
   }
-  if (parts->kind != Arg::Kind::Tuple) return for_each_tensor(value, name, visit);
+  if (parts->kind != Arg::Kind::Tuple || !value.tuple()) return for_each_tensor(value, name, visit);
   for (size_t i = 0; i < parts->items.size(); ++i) {
     name_parts(function, parts->items[i], (*value.tuple())[i], fmt::format("{}.{}", name, i), visit);
   }
@@ -53,7 +60,8 @@ std::string entry_name(const Module& module, const std::string& name) {
   std::vector<std::string> kernels;
   const Source* model = module.sources.front().get();
   for (const Function& function : module.functions) {
-    if (function.span.source == model) functions.push_back(function.name);
+    const bool is_nested = function.dialect == "relax" && function.name.find('.') != std::string::npos;
+    if (function.span.source == model && !is_nested) functions.push_back(function.name);
   }
   for (const Kernel& kernel : module.kernels) {
     if (kernel.span.source == model) kernels.push_back(kernel.name);
@@ -65,6 +73,10 @@ std::string entry_name(const Module& module, const std::string& name) {
 
   Error error = name.empty() ? bad_input("{} has no `main`: add --func NAME", model->name)
                              : bad_input("{} has no function `{}`", model->name, name);
+  const auto is_numbered = [&](const std::string& each) { return each.starts_with(wanted + "@"); };
+  if (std::ranges::any_of(functions, is_numbered) || std::ranges::any_of(kernels, is_numbered)) {
+    error = bad_input("several modules of {0} define `{1}`: add --func {1}@N, where N counts the modules", model->name, wanted);
+  }
   if (!functions.empty()) error.note("its functions are " + listed(functions, 40));
   if (!kernels.empty()) error.note("its kernels are " + listed(kernels, functions.empty() ? 40 : 4));
   throw error;
@@ -149,12 +161,10 @@ std::vector<MissingCallee> missing_callees(const Module& module) {
 
 void require_runnable(const Module& module, const std::vector<const Function*>& entries) {
   std::set<std::string> reached;
-  for (const Function* entry : entries) reached.insert(entry->name);
-  for_each_call(module, entries, [&](const Function&, const Node& node) {
-    const Function* function = module.find_function(node.callee);
-    const Kernel* kernel = module.find_kernel(node.callee);
-    reached.insert(function ? function->name : kernel ? kernel->name : node.callee);
+  const auto functions = for_each_call(module, entries, [&](const Function&, const Node& node) {
+    if (const Kernel* kernel = module.find_kernel(node.callee)) reached.insert(kernel->name);
   });
+  for (const Function* function : functions) reached.insert(function->name);
   std::vector<std::string> lacking;
   Span first;
   for (const Unsupported& each : module.unsupported) {

@@ -1,8 +1,11 @@
 #include "interp/machine.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/error.h"
+#include "ops/runtime/builtins.h"
+#include "ops/runtime/memory.h"
 
 namespace assay {
 namespace {
@@ -33,6 +36,20 @@ Value abstracted(const Value& result, Call& call) {
     });
     return placeholder(tensor.type(), std::move(kept));
   });
+}
+
+// The type that the caller allocates for an op's result, if it is one tensor.
+std::optional<TensorType> destination_of(const Node& node, const std::vector<Value>& values, const Symbols& symbols) {
+  if (node.destination && node.destination->kind != Type::Kind::Tuple) return symbols.tensor_type(*node.destination);
+  const TensorType* passed = node.in_place.size() == 1 ? tensor_type_of(values[node.in_place[0]]) : nullptr;
+  return passed ? std::optional(*passed) : std::nullopt;
+}
+
+// The allocations that a late stage passes for an op's results.
+Value destinations_in(const Node& node, const std::vector<Value>& values) {
+  std::vector<Value> passed;
+  for (const int64_t index : node.in_place) passed.push_back(values[index]);
+  return packed(std::move(passed));
 }
 
 }  // namespace
@@ -114,6 +131,7 @@ Value Machine::evaluate(const Arg& arg) {
     case Arg::Kind::Variable: return frame().variables[arg.id];
     case Arg::Kind::Constant: return runtime_.constants.get(arg.id, context_);
     case Arg::Kind::Tuple: return items;
+    case Arg::Kind::Function: return make_closure(arg, std::move(items));
     case Arg::Kind::Symbolic: {
       if (context_.is_check && has_unknowns_ && !frame().symbols.try_evaluate(*arg.expr)) return Unknown();
       const Scalar value = frame().symbols.evaluate(*arg.expr);
@@ -165,17 +183,25 @@ void Machine::execute(const Node& node) {
 void Machine::execute_op(const Node& node) {
   if (!node.op) throw bad_input("assay cannot run {}", node.callee);
   std::vector<Value> values = evaluate_operands(node);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const std::string& name = node.operands[i].name;
+    if (has_allocations(values[i]) && !is_reference(name) && !is_destination(name)) values[i] = loaded(values[i]);
+  }
   if (context_.is_check && std::ranges::any_of(values, is_unknown)) {
     note_reads(node, values);
+    forget_written(node, values);
     return complete(as_declared(node));
   }
   Context context = context_;
   for (const Activation& activation : activations_) {
     if (activation.iteration >= 0) context.occasion = context.occasion * kOccasionRadix + activation.iteration;
   }
-  Call call(node, std::move(values), context,
-            node.destination ? std::optional(frame().symbols.tensor_type(*node.destination)) : std::nullopt);
-  runtime_.constants.recover(call);
+  const auto destination = destination_of(node, values, frame().symbols);
+  Call call(node, std::move(values), context, destination);
+  const bool has_one_result = node.results.size() == 1;
+  static const Type undeclared;
+  runtime_.constants.recover(call, has_one_result ? frame().function.variables[node.results[0]].type : undeclared,
+                             frame().symbols);
   if ((node.op->traits & Op::kStateful) == 0) note_reads(node, call.values());
   if ((node.op->traits & Op::kCollective) == 0) return finish_op(std::move(call));
 
@@ -192,21 +218,37 @@ void Machine::finish_op(Call call) {
     result = node.op->run(call);
     if (context_.is_check) result = abstracted(result, call);
   } catch (const UnknownValue&) {
+    forget_written(node, call.values());
     result = as_declared(node);
   }
   if (node.destination) frame().symbols.require(*node.destination, result, "the result of " + node.callee);
-  if (!context_.is_check && observer_.follows_applications()) {
-    Application application{&frame().function, &node, nullptr, call.values(), result};
-    if ((node.op->traits & Op::kStateful) == 0) {
-      application.repeat = [&node, context = call.context(), destination = call.destination()](std::vector<Value> operands,
-                                                                                         Precision precision) {
-        return node.op->run(Call(node, std::move(operands), context.in(precision), destination));
-      };
-    }
-    observer_.applied(application);
+  if (!context_.is_check && observer_.follows_applications()) report(call, result);
+  explained_.reset();
+  if (!node.in_place.empty()) {
+    const Value destinations = destinations_in(node, call.values());
+    if (!has_allocations(destinations)) throw bad_input("{} cannot write into {}", node.callee, describe(destinations));
+    store_in(destinations, result);
+    result = destinations;
   }
   call.values().clear();
   complete(result);
+}
+
+void Machine::report(Call& call, const Value& result) {
+  const Node& node = call.node();
+  Application application{&frame().function, &node, nullptr, {}, peeked(result)};
+  for (size_t i = 0; i < call.values().size(); ++i)
+    application.operands.push_back(is_destination(node.operands[i].name) ? Value() : peeked(call.values()[i]));
+  if (explained_) {
+    application.operands = explained_->operands;
+    application.repeat = explained_->repeat;
+  } else if ((node.op->traits & Op::kStateful) == 0) {
+    application.repeat = [&node, context = call.context(), destination = call.destination()](
+                             std::vector<Value> operands, Precision precision) {
+      return node.op->run(Call(node, std::move(operands), context.in(precision), destination));
+    };
+  }
+  observer_.applied(application);
 }
 
 // Binds the results of the current node, and moves on.
@@ -233,18 +275,24 @@ void Machine::bind(int id, Value value) {
     own.symbols.require(variable.type, value, variable.name.empty() ? "this" : "`" + variable.name + "`");
     if (value.get<Unknown>()) value = as_declared(variable.type);
   }
+  if (variable.is_mutable) value = made_mutable(value);
+  // Watchers see what an allocation holds, and may change that.
+  const Value allocations = has_allocations(value) ? value : Value();
   if (!context_.is_check) {
+    if (!allocations.is_none()) value = peeked(value);
     Site site{&own.function, &current(), id, context_.rank, own.path, {}, own.liveness.names_parameter(id)};
     for (const Activation& activation : activations_) {
       if (activation.iteration >= 0) site.iterations.push_back(activation.iteration);
     }
-    const bool is_wanted = !variable.name.empty() && variable.type.kind != Type::Kind::List && observer_.wants(site);
+    const bool is_wanted = !variable.name.empty() && !value.object<Allocation>() &&
+                           variable.type.kind != Type::Kind::List && observer_.wants(site);
     const auto* tensor = value.get<Tensor>();
     const bool can_wait = !is_wanted && tensor && own.liveness.has_one_reader(id) && Term::is_fusable(*tensor);
     if (!can_wait && !site.names_parameter) for_each_tensor(value, [](const Tensor& each) { each.storage().force(); });
     if (is_wanted) observer_.observe(site, value);
+    if (is_wanted) store_in(allocations, value);
   }
-  own.variables[id] = std::move(value);
+  own.variables[id] = allocations.is_none() ? std::move(value) : Value(allocations);
 }
 
 Value Machine::as_declared(const Type& type) {
@@ -266,9 +314,17 @@ Value Machine::as_declared(const Node& node) {
   return packed(std::move(values));
 }
 
+// A check cannot tell what this node writes.
+void Machine::forget_written(const Node& node, const std::vector<Value>& values) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    const std::string& name = node.operands[i].name;
+    if (name == "heap" || is_destination(name)) store_in(values[i], Unknown());
+  }
+}
+
 void Machine::note_reads(const Node& node, const std::vector<Value>& values) {
   for (size_t i = 0; context_.is_check && i < values.size(); ++i) {
-    for_each_tensor(values[i], [&](const Tensor& tensor) {
+    for_each_tensor(peeked(values[i]), [&](const Tensor& tensor) {
       for (const auto& origin : origins_of(tensor)) {
         origin->is_read = true;
         if (read_.insert(origin.get()).second) last_read_ = origin;

@@ -13,6 +13,7 @@
 #include "interp/observer.h"
 #include "interp/tir/kernels.h"
 #include "ops/placeholder.h"
+#include "ops/runtime/host.h"
 
 namespace assay {
 
@@ -24,14 +25,19 @@ struct Runtime {
   Constants constants;
   tir::Kernels kernels;
   std::map<const Function*, Liveness> liveness;
+  std::map<const Kernel*, std::vector<BufferRole>> roles;
   // Found by the check: the missing integer inputs that reach each node.
   std::map<const Node*, Demands> synthetic_integers;
 };
 
-class Machine {
+class Machine final : Host {
  public:
   Machine(Runtime& runtime, const Context& context, Observer& observer)
-      : runtime_(runtime), context_(context), observer_(observer) {}
+      : runtime_(runtime), context_(context), observer_(observer) {
+    context_.host = this;
+  }
+  Machine(const Machine&) = delete;
+  Machine& operator=(const Machine&) = delete;
 
   void start(const Function& function, std::vector<Value> arguments, const Dims& dims);
   // Runs until the function returns or reaches a collective.
@@ -63,6 +69,12 @@ class Machine {
     int64_t iteration = -1;
   };
 
+  const Module& module() const override { return runtime_.module; }
+  Launcher launcher(const Kernel& kernel) override;
+  void result_follows_from(std::vector<Value> operands, Repeat repeat) override {
+    explained_ = {.operands = std::move(operands), .repeat = std::move(repeat)};
+  }
+
   Frame& frame() { return frames_.back(); }
   const Node& current() const { return activations_.back().region->nodes[activations_.back().next]; }
   template <class Action>
@@ -73,7 +85,11 @@ class Machine {
   void execute(const Node& node);
   void execute_op(const Node& node);
   void finish_op(Call call);
+  void report(Call& call, const Value& result);
   void execute_call(const Node& node);
+  Value make_closure(const Arg& arg, Value::Tuple captured);
+  const std::vector<BufferRole>& roles_of(const Kernel& kernel);
+  std::vector<Value> take_allocations(const Kernel& kernel, std::vector<Value>& values);
   Value call_kernel(const Node& node, const Kernel& kernel, std::vector<Value> values);
   void enter_function(const Function& function, std::vector<Value> arguments, const Dims& dims, std::string path);
   void enter_region(const Region& region, std::vector<Value> carried, int64_t iteration);
@@ -86,6 +102,7 @@ class Machine {
   // For checks.
   Value as_declared(const Type& type);
   Value as_declared(const Node& node);
+  void forget_written(const Node& node, const std::vector<Value>& values);
   void note_reads(const Node& node, const std::vector<Value>& values);
 
   Runtime& runtime_;
@@ -94,6 +111,7 @@ class Machine {
   std::deque<Frame> frames_;
   std::vector<Activation> activations_;
   std::optional<Call> waiting_;
+  std::optional<Application> explained_;  // by the stateful op in progress
   std::set<const Demand*> read_;
   std::shared_ptr<Demand> last_read_;  // the latest to be read for the first time
   bool has_unknowns_ = false;          // a check has met a value that it cannot type

@@ -1,6 +1,9 @@
-// How the machine calls functions and kernels.
+// How the machine calls functions and closures.
+#include <algorithm>
+
 #include "interp/machine.h"
 #include "ir/error.h"
+#include "ops/runtime/memory.h"
 
 namespace assay {
 namespace {
@@ -11,17 +14,31 @@ constexpr size_t kDeepestCalls = 1000;
 
 void Machine::execute_call(const Node& node) {
   std::vector<Value> values = evaluate_operands(node);
+  std::string name = node.callee;
+  Dims dims;
+  if (node.is_indirect) {
+    const Value function = values[0];
+    if (function.get<Unknown>()) return note_reads(node, values), complete(as_declared(node));
+    const auto* closure = function.object<Closure>();
+    if (!closure) throw bad_input("this calls {}, which is not a function", describe(function));
+    values.erase(values.begin());
+    values.insert(values.end(), closure->captured.begin(), closure->captured.end());
+    name = closure->name;
+    dims = closure->sizes;
+  }
   if (node.destination && values.size() == 1 && values[0].tuple()) values = Value::Tuple(*values[0].tuple());
-  if (const Kernel* kernel = runtime_.module.find_kernel(node.callee))
+  if (const Kernel* kernel = runtime_.module.find_kernel(name))
     return complete(call_kernel(node, *kernel, std::move(values)));
 
-  const Function* callee = runtime_.module.find_function(node.callee);
-  if (!callee) throw bad_input("{} is not defined", node.callee);
+  const Function* callee = runtime_.module.find_function(name);
+  if (!callee) throw bad_input("{} is not defined", name);
+  // A check does not follow recursion, whose end may depend on data.
+  if (context_.is_check && std::ranges::any_of(frames_, [&](const Frame& each) { return &each.function == callee; }))
+    return note_reads(node, values), complete(as_declared(node));
   if (node.trailing && values.size() < callee->body.parameters.size()) values.push_back(evaluate(*node.trailing));
   const std::string& result = node.results.empty() ? node.callee : frame().function.variables[node.results[0]].name;
   std::string path = (frame().path.empty() ? "" : frame().path + "/") + (result.empty() ? node.callee : result);
   // The caller's destination may be all that fixes a size, as for a kernel.
-  Dims dims;
   if (node.destination && !callee->symbols.empty() && node.destination->kind == Type::Kind::Tensor) {
     Symbols learned(callee->symbols);
     learned.learn(callee->result_type, as_declared(*node.destination));
@@ -32,49 +49,17 @@ void Machine::execute_call(const Node& node) {
   enter_function(*callee, std::move(values), dims, std::move(path));
 }
 
-Value Machine::call_kernel(const Node& node, const Kernel& kernel, std::vector<Value> values) {
-  if (!node.destination) throw bad_input("the kernel {} must be called through R.call_tir", kernel.name);
-  const Value trailing = node.trailing ? evaluate(*node.trailing) : Value(ShapeValue());
-  for (size_t i = 0; i < values.size() && i < kernel.parameters.size(); ++i) {
-    if (!kernel.parameters[i].is_buffer || !values[i].get<std::shared_ptr<Object>>()) continue;
-    runtime_.constants.settle(values[i], tir::type_of(kernel.buffers[kernel.parameters[i].id]).fixed(), context_);
+Value Machine::make_closure(const Arg& arg, Value::Tuple captured) {
+  const auto closure = std::make_shared<Closure>();
+  closure->name = *arg.value.get<std::string>();
+  closure->captured = std::move(captured);
+  const bool is_nested = closure->name.find('.') != std::string::npos;
+  for (size_t id = 0; is_nested && id < frame().function.symbols.size(); ++id) {
+    const Symbol& symbol = frame().function.symbols[id];
+    if (const auto& value = frame().symbols[id])
+      closure->sizes[symbol.name] = is_float(symbol.dtype) ? Value(value->real) : Value(value->integer);
   }
-  note_reads(node, values);
-  if (context_.is_check && has_unknowns_ &&
-      (is_unknown(values) || is_unknown(trailing) || is_unknown(as_declared(*node.destination)))) {
-    return as_declared(*node.destination);
-  }
-
-  std::vector<tir::KernelArgument> arguments;
-  arguments.resize(values.size());
-  const bool is_tuple = node.destination->kind == Type::Kind::Tuple;
-  const std::vector<Type> types = is_tuple ? node.destination->elements : std::vector{*node.destination};
-  std::vector<size_t> places;
-  for (size_t i = 0; i < types.size(); ++i) {
-    const int64_t reused = i < node.in_place.size() ? node.in_place[i] : -1;
-    if (reused >= std::ssize(values) || (reused >= 0 && arguments[reused].result))
-      throw bad_input("operand {} cannot be reused in place", reused);
-    places.push_back(reused < 0 ? arguments.size() : reused);
-    if (reused < 0) arguments.emplace_back();
-    arguments[places.back()].result = frame().symbols.tensor_type(types[i]);
-  }
-  if (!trailing.get<ShapeValue>()) throw bad_input("tir_vars must be a shape, not {}", describe(trailing));
-  for (const int64_t size : trailing.get<ShapeValue>()->sizes) arguments.push_back({size});
-
-  const auto launch = [&kernels = runtime_.kernels, &kernel, arguments, places, is_tuple, context = context_](
-                          std::vector<Value> operands, Precision precision) {
-    std::vector<tir::KernelArgument> filled = arguments;
-    for (size_t i = 0; i < operands.size(); ++i) filled[i].value = std::move(operands[i]);
-    const std::vector<Tensor> by_argument = kernels.call(kernel, filled, context.in(precision));
-    Value::Tuple results;
-    for (const size_t place : places) results.emplace_back(by_argument[place]);
-    return is_tuple ? Value(std::move(results)) : results[0];
-  };
-  Value result = launch(values, context_.precision);
-  if (!context_.is_check && observer_.follows_applications()) {
-    observer_.applied({&frame().function, &node, &kernel, std::move(values), result, launch});
-  }
-  return result;
+  return std::shared_ptr<Object>(closure);
 }
 
 void Machine::enter_function(const Function& function, std::vector<Value> arguments, const Dims& dims,
@@ -105,7 +90,10 @@ void Machine::enter_function(const Function& function, std::vector<Value> argume
   const Liveness& liveness = runtime_.liveness.try_emplace(&function, function).first->second;
   frames_.push_back(
       {function, liveness, std::move(symbols), std::vector<Value>(function.variables.size()), std::move(path)});
-  for (size_t i = 0; i < parameters.size(); ++i) frame().variables[parameters[i]] = std::move(arguments[i]);
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const bool is_mutable = function.variables[parameters[i]].is_mutable;
+    frame().variables[parameters[i]] = is_mutable ? made_mutable(arguments[i]) : std::move(arguments[i]);
+  }
   activations_.push_back({.region = &function.body});
 }
 

@@ -1,6 +1,7 @@
 // How the machine enters and leaves the regions of functions, branches and loops.
 #include "interp/machine.h"
 #include "ir/error.h"
+#include "ops/runtime/memory.h"
 
 namespace assay {
 
@@ -23,6 +24,8 @@ void Machine::leave_region() {
   const Function& function = frame().function;
   if (activations_.back().region == &function.body) {
     Value result = packed(std::move(results));
+    if (frames_.size() == 1) result = loaded(result);
+    if (result.get<std::shared_ptr<Object>>()) runtime_.constants.settle(result, function.result_type.fixed(), context_);
     frame().symbols.learn(function.result_type, result);
     frame().symbols.require(function.result_type, result, "the result of " + function.name);
     activations_.pop_back();
@@ -46,9 +49,9 @@ void Machine::leave_region() {
   if (node.kind == Node::Kind::Loop) return continue_loop(node, std::move(finished), std::move(results));
   if (finished.carried.empty()) return complete(packed(std::move(results)));
   if (finished.region == node.regions.data()) return enter_region(node.regions[1], {packed(std::move(results))}, -1);
-  const auto* first = finished.carried[0].get<Tensor>();
-  const auto* second = results.size() == 1 ? results[0].get<Tensor>() : nullptr;
-  complete(first && second && first->type() == second->type() ? Value(placeholder(first->type())) : as_declared(node));
+  const TensorType* first = tensor_type_of(finished.carried[0]);
+  const TensorType* second = results.size() == 1 ? tensor_type_of(results[0]) : nullptr;
+  complete(first && second && *first == *second ? Value(placeholder(*first)) : as_declared(node));
 }
 
 // A check goes round once.
@@ -64,7 +67,8 @@ void Machine::continue_loop(const Node& node, Activation finished, std::vector<V
 }
 
 std::optional<bool> Machine::truth_of(const Value& condition) const {
-  const auto* tensor = condition.get<Tensor>();
+  const Value contents = loaded(condition);
+  const auto* tensor = contents.get<Tensor>();
   if (const auto* integer = condition.get<int64_t>()) return *integer != 0;
   if (condition.get<Unknown>()) return std::nullopt;
   if (!tensor || tensor->count() != 1 || is_float(tensor->dtype()))

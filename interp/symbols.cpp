@@ -4,13 +4,14 @@
 
 #include "ir/error.h"
 #include "ops/numeric/arithmetic.h"
+#include "ops/runtime/memory.h"
 
 namespace assay {
 namespace {
 
 // The numbers that the `dims` of a type are matched against.
 std::optional<Shape> sizes_of(const Type& type, const Value& value) {
-  if (const auto* tensor = value.get<Tensor>(); tensor && type.kind == Type::Kind::Tensor) return tensor->shape();
+  if (const auto* tensor = tensor_type_of(value); tensor && type.kind == Type::Kind::Tensor) return tensor->shape;
   if (const auto* shape = value.get<ShapeValue>(); shape && type.kind == Type::Kind::Shape) return shape->sizes;
   if (const auto* integer = value.get<int64_t>(); integer && type.kind == Type::Kind::Scalar) return Shape{*integer};
   return std::nullopt;
@@ -92,11 +93,11 @@ void Symbols::learn(const Type& type, const Value& value) {
   if (const auto* tuple = value.tuple(); tuple && tuple->size() == type.elements.size()) {
     for (size_t i = 0; i < tuple->size(); ++i) learn(type.elements[i], (*tuple)[i]);
   }
-  const auto sizes = sizes_of(type, value);
+  const auto sizes = type.kind == Type::Kind::Scalar && value.get<double>() ? Shape(1) : sizes_of(type, value);
   if (!sizes || !type.dims || sizes->size() != type.dims->size()) return;
   for (size_t axis = 0; axis < sizes->size(); ++axis) {
     const Expr* expr = (*type.dims)[axis].expr.get();
-    if (expr && expr->kind == Expr::Kind::Variable && !values_[expr->id]) set(expr->id, (*sizes)[axis]);
+    if (expr && expr->kind == Expr::Kind::Variable && !values_[expr->id]) set(expr->id, type.kind == Type::Kind::Scalar ? value : (*sizes)[axis]);
   }
 }
 
@@ -114,8 +115,9 @@ bool Symbols::fits(const Type& type, const Value& value) const {
   }
   if (type.kind == Type::Kind::Scalar && value.get<double>()) return is_float(type.dtype.value_or(DType::F64));
   const auto sizes = sizes_of(type, value);
-  const auto* tensor = value.get<Tensor>();
-  if (!sizes || (tensor && type.dtype.value_or(tensor->dtype()) != tensor->dtype())) return false;
+  const TensorType* tensor = tensor_type_of(value);
+  if (!sizes || (tensor && type.dtype.value_or(tensor->dtype) != tensor->dtype)) return false;
+  if (type.kind == Type::Kind::Scalar && is_float(type.dtype.value_or(DType::I64))) return true;
   return !type.dims || std::ranges::equal(*type.dims, *sizes, [&](const Dim& dim, int64_t size) {
     const auto known = dim.expr ? try_evaluate(*dim.expr) : std::nullopt;
     return known ? known->integer == size : dim.size < 0 || dim.size == size;

@@ -23,6 +23,8 @@ Archive open_archives_in(const fs::path& folder, const Mapper& map = map_file);
 Archive read_safetensors(const MappedFile& file);
 Archive read_npz(const MappedFile& file);
 Archive read_params(const MappedFile& file);
+// One tensor as a .params file holds it.
+Tensor read_tensor_record(const MappedFile& file);
 Archive read_tensor_cache(const fs::path& index, const Mapper& map);
 
 void write_safetensors(const fs::path& path, const NamedTensors& tensors);

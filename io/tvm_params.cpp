@@ -1,6 +1,7 @@
 // TVM's two weight formats: the .params file of save_param_dict, and the sharded cache of tvmjs.dump_tensor_cache.
 #include "io/archive.h"
 #include "io/json.h"
+#include "ir/dlpack.h"
 #include "ir/error.h"
 
 namespace assay {
@@ -9,17 +10,6 @@ namespace {
 constexpr uint64_t kTensorMagic = 0xDD5E40F096B4A13F;
 constexpr int64_t kShardBytes = 32 << 20;
 constexpr int32_t kMostAxes = 64;
-
-// DLPack's type code. TVM also writes bool as a uint of one bit, stored in a byte.
-uint8_t code_of(DType dtype) {
-  switch (dtype) {
-    case DType::Bool: return 6;
-    case DType::BF16: return 4;
-    case DType::F8E4M3: return 10;
-    case DType::F8E5M2: return 12;
-    default: return is_float(dtype) ? 2 : is_unsigned_int(dtype) ? 1 : 0;
-  }
-}
 
 class Reader {
  public:
@@ -56,9 +46,9 @@ class Reader {
     const auto code = next<uint8_t>();
     const auto bits = next<uint8_t>();
     const auto lanes = next<uint16_t>();
-    if (code == 1 && bits == 1 && lanes == 1) return DType::Bool;
+    if (code == 1 && bits == 1 && lanes == 1) return DType::Bool;  // as older releases wrote it
     for (size_t i = 0; i < kDTypes.size() && lanes == 1; ++i) {
-      if (code_of(static_cast<DType>(i)) == code && kDTypes[i].bits == bits) return static_cast<DType>(i);
+      if (dlpack_code(static_cast<DType>(i)) == code && kDTypes[i].bits == bits) return static_cast<DType>(i);
     }
     throw bad_input("{} holds a tensor of type code {} with {} bits and {} lanes, which assay lacks",
                     file_.path.string(), code, bits, lanes);
@@ -69,6 +59,8 @@ class Reader {
 };
 
 }  // namespace
+
+Tensor read_tensor_record(const MappedFile& file) { return Reader(file, 0).next_tensor(); }
 
 Archive read_params(const MappedFile& file) {
   Reader reader(file, 16);
@@ -93,7 +85,7 @@ void write_params(const fs::path& path, const NamedTensors& tensors) {
     file.append_value(std::array<uint64_t, 2>{kTensorMagic, 0});
     file.append_value(std::array<int32_t, 3>{1, 0, static_cast<int32_t>(tensor.rank())});  // CPU number 0
     file.append_value(
-        std::array<uint8_t, 4>{code_of(tensor.dtype()), static_cast<uint8_t>(bits_of(tensor.dtype())), 1, 0});
+        std::array<uint8_t, 4>{dlpack_code(tensor.dtype()), static_cast<uint8_t>(bits_of(tensor.dtype())), 1, 0});
     for (const int64_t size : tensor.shape()) file.append_value(size);
     file.append_value(stored_bytes(tensor));
     append_elements(file, tensor);

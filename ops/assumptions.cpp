@@ -23,12 +23,8 @@ constexpr std::array kTopics = {
           {{{"away", "away from zero, as up to v0.23"}, {"even", "to even, as from v0.24"}}}},
     Topic{"batch-norm",
           "batch_norm without `training=` has meant two things",
-          {{{"batch", "the statistics of the batch, as TVM's own lowering did from late 2023 to v0.20"},
+          {{{"batch", "the statistics of the batch, as TVM's own lowering took up to v0.19"},
             {"running", "the stored mean and variance, as the framework does in inference"}}}},
-    Topic{"attention-scale",
-          "the scale of paged attention has meant two things",
-          {{{"relative", "scores times scale / sqrt(head size), as up to v0.19"},
-            {"absolute", "scores times scale, as from v0.20"}}}},
 };
 
 Error with_answers(Error error, const Topic& topic) {

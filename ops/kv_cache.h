@@ -15,6 +15,7 @@ class KvCache final : public Object {
   // type.
   explicit KvCache(std::shared_ptr<Demand> history) : history_(std::move(history)) {}
 
+  std::string description() const override { return length_ == 0 ? "an empty cache" : "a KV cache"; }
   int64_t length() const { return length_; }
   void expect_rows(const Shape& row_shape) { row_shape_ = row_shape; }
   // Replaces the rows from `first` on, growing if need be. Views that were taken earlier keep their values.

@@ -9,32 +9,38 @@
 namespace assay {
 
 // X(name, title): `name_ops()` returns the family's entries.
-#define ASSAY_OP_FAMILIES(X) \
-  X(arithmetic, "Arithmetic") \
-  X(logic, "Comparison and logic") \
-  X(activation, "Activations") \
-  X(reduction, "Reductions") \
-  X(ordering, "Sorting and scanning") \
-  X(normalization, "Normalization") \
-  X(product, "Matrix products") \
-  X(attention, "Attention") \
-  X(convolution, "Convolution") \
-  X(pooling, "Pooling") \
-  X(recurrent, "Recurrent layers") \
-  X(creation, "Making tensors") \
-  X(random, "Random numbers") \
-  X(shape, "Shapes") \
-  X(slicing, "Slices") \
-  X(indexing, "Gather and scatter") \
-  X(block, "Padding and blocks") \
-  X(resize, "Resizing") \
-  X(sampling, "Sampling images") \
-  X(detection, "Detection") \
-  X(compression, "Palettes") \
-  X(quantization, "Quantization") \
-  X(sparsity, "Sparse weights") \
+#define ASSAY_OP_FAMILIES(X)                  \
+  X(arithmetic, "Arithmetic")                 \
+  X(logic, "Comparison and logic")            \
+  X(activation, "Activations")                \
+  X(reduction, "Reductions")                  \
+  X(ordering, "Sorting and scanning")         \
+  X(normalization, "Normalization")           \
+  X(product, "Matrix products")               \
+  X(attention, "Attention")                   \
+  X(convolution, "Convolution")               \
+  X(pooling, "Pooling")                       \
+  X(recurrent, "Recurrent layers")            \
+  X(creation, "Making tensors")               \
+  X(random, "Random numbers")                 \
+  X(shape, "Shapes")                          \
+  X(slicing, "Slices")                        \
+  X(indexing, "Gather and scatter")           \
+  X(block, "Padding and blocks")              \
+  X(resize, "Resizing")                       \
+  X(sampling, "Sampling images")              \
+  X(detection, "Detection")                   \
+  X(compression, "Palettes")                  \
+  X(quantization, "Quantization")             \
+  X(sparsity, "Sparse weights")               \
   X(control, "Control flow, lists and state") \
-  X(kv_cache, "KV caches") \
+  X(allocation, "Memory")                     \
+  X(shape_heap, "The shape heap")             \
+  X(object, "Tuples, closures and shapes")    \
+  X(kv_cache, "KV caches")                    \
+  X(paged_cache, "Paged KV caches")           \
+  X(rnn_state, "RNN states")                  \
+  X(sequence, "The sequences of those two")   \
   X(collective, "Collectives")
 
 #define ASSAY_DECLARE(name, title) std::vector<Op> name##_ops();
@@ -47,6 +53,7 @@ struct Parameter {
   std::string theirs;
   std::string ours;
   bool is_optional = false;
+  bool is_variadic = false;
   Value fallback;
 };
 
@@ -64,6 +71,8 @@ Value parse_default(const std::string& text) {
 
 Parameter parse_parameter(std::string text) {
   Parameter parameter;
+  parameter.is_variadic = text.ends_with("...");
+  if (parameter.is_variadic) text.resize(text.size() - 3);
   if (const size_t mark = text.find_first_of("=?"); mark != std::string::npos) {
     parameter.is_optional = true;
     if (text[mark] == '=') parameter.fallback = parse_default(text.substr(mark + 1));
@@ -99,6 +108,15 @@ const std::unordered_map<std::string, Signature>& signatures() {
   return table;
 }
 
+// Makes one tuple of the operands that are given by position, from `first` on.
+void gather_rest(std::vector<Operand>& operands, int64_t first, const std::string& name) {
+  const auto begin = operands.begin() + std::min(first, std::ssize(operands));
+  const auto end = std::find_if(begin, operands.end(), [](const Operand& operand) { return !operand.name.empty(); });
+  Operand rest{name, {.kind = Arg::Kind::Tuple}};
+  for (auto operand = begin; operand != end; ++operand) rest.arg.items.push_back(std::move(operand->arg));
+  operands.insert(operands.erase(begin, end), std::move(rest));
+}
+
 }  // namespace
 
 bool Clue::admits(const TensorType& type) const {
@@ -125,6 +143,9 @@ bool bind_op(Node& node, std::string_view dialect, std::vector<Operand> attribut
     if (std::ranges::count(parameters, attribute.name, &Parameter::theirs) > 0)
       node.operands.push_back(std::move(attribute));
   }
+
+  if (const auto rest = std::ranges::find(parameters, true, &Parameter::is_variadic); rest != parameters.end())
+    gather_rest(node.operands, rest - parameters.begin(), rest->theirs);
 
   std::vector<bool> given(parameters.size());
   for (size_t i = 0; i < node.operands.size(); ++i) {

@@ -1,7 +1,7 @@
 #include "parsers/load.h"
 
 #include "ir/error.h"
-#include "ops/op.h"
+#include "parsers/link.h"
 #include "parsers/mil/pipeline.h"
 #include "parsers/mil/text.h"
 #include "parsers/paste.h"
@@ -23,23 +23,12 @@ void parse_into(Module& module, Source pasted) {
       .note("MIL text starts with `program(1.3)`; TVMScript has `@I.ir_module`, `@R.function` or `@T.prim_func`");
 }
 
-// A call of a name that no source defines may be a call of one of TVM's runtime functions.
-void bind_builtins(Module& module) {
-  for (Function& function : module.functions) {
-    for_each_node(function.body, [&](Node& node) {
-      if (node.kind == Node::Kind::Call && !module.find_function(node.callee) && !module.find_kernel(node.callee)) {
-        bind_op(node, "packed");
-      }
-    });
-  }
-}
-
 }  // namespace
 
 Module parse_module(std::vector<Source> sources) {
   Module module;
   for (Source& source : sources) parse_into(module, std::move(source));
-  bind_builtins(module);
+  link(module);
   return module;
 }
 
@@ -51,7 +40,7 @@ Module load_module(const fs::path& model, const std::vector<fs::path>& links) {
     parse_into(module, {model.string(), read_text(model)});
   }
   for (const fs::path& link : links) parse_into(module, {link.string(), read_text(link)});
-  bind_builtins(module);
+  link(module);
   return module;
 }
 

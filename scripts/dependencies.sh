@@ -19,6 +19,7 @@ need libfmt-dev fmt/core.h
 need libsleef-dev sleef.h
 need libxxhash-dev xxhash.h
 need libzip-dev zip.h
+need libmodpbase64-dev modp_b64.h
 need libprotozero-dev protozero/pbf_reader.hpp
 if [ "${1:-}" = mpi ]; then
   command -v mpicc >/dev/null && command -v mpirun >/dev/null || missing="$missing libopenmpi-dev openmpi-bin"

@@ -181,7 +181,7 @@ def main(x: R.Tensor(("n",), "float32")):
       std::vector<double>{-2, -4, -6});
 }
 
-TEST_CASE("a kernel can work in place without changing its operand") {
+TEST_CASE("a kernel that works in place changes its operand, as in TVM") {
   const std::string program = R"(@T.prim_func
 def bump(A: T.Buffer((3,))):
     A[1] = A[1] + T.float32(10)
@@ -191,7 +191,7 @@ def main(x: R.Tensor((3,), "float32")):
 )";
   const Result result = run(program, kThree);
   CHECK(numbers(result.outputs[0]) == std::vector<double>{1, 12, 3});
-  CHECK(numbers(result.outputs[1]) == std::vector<double>{1, 2, 3});
+  CHECK(numbers(result.outputs[1]) == std::vector<double>{1, 12, 3});
 }
 
 }  // namespace assay::test

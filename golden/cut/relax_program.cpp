@@ -153,7 +153,7 @@ class RelaxWriter {
     const std::string_view index = py.required(0).span.text();
     for (const auto& [id, value] : captured_.constants) {
       const auto* tensor = value.get<Tensor>();
-      if (!tensor || module_.constants[id].name != fmt::format("metadata.{}", index)) continue;
+      if (!tensor || !module_.constants[id].name.ends_with(fmt::format(".{}", index))) continue;
       if (tensor->count() <= kLargestSpelled || part_.callee_constants.contains(id)) return constant_text(*tensor);
       std::string name = fmt::format("metadata_{}", index);
       if (promoted_.insert(id).second) add_parameter(name, value, py.span);

@@ -1,49 +1,13 @@
 #include "parsers/tvm/module.h"
 
 #include <algorithm>
+#include <set>
 
-#include "parsers/nesting.h"
-#include "parsers/tvm/lexer.h"
+#include "ir/error.h"
+#include "parsers/tvm/outline.h"
 
 namespace assay::tvm {
 namespace {
-
-std::string_view rest_of_line(std::string_view text, size_t from) {
-  text = text.substr(from, text.find('\n', from) - from);
-  return text.substr(0, text.find_last_not_of(" \t\r") + 1);
-}
-
-// The next line that starts with one of TVMScript's decorators.
-std::optional<LineStart> next_definition(std::string_view text, size_t position) {
-  for (auto line = next_line(text, position); line; line = next_line(text, position)) {
-    const std::string_view words = rest_of_line(text, line->text);
-    const std::string_view name = words.substr(0, words.find_first_of("( "));
-    if (name.starts_with('@') &&
-        (name.ends_with("ir_module") || name.ends_with(".prim_func") || name.ends_with(".function"))) {
-      return line;
-    }
-    position = std::min(text.find('\n', line->text), text.size()) + 1;
-  }
-  return std::nullopt;
-}
-
-// A line at the margin ends a definition. If the definition goes on after that line, reading only its start would give
-// wrong results in silence.
-void refuse_interruption(const Source& source, size_t position, int indent) {
-  const std::string_view text = source.text;
-  const auto stray = next_line(text, position);
-  for (auto line = stray; line; line = next_line(text, position)) {
-    const std::string_view words = rest_of_line(text, line->text);
-    if (line->indent > indent) {
-      const auto has = [&](std::string_view part) { return words.find(part) != std::string_view::npos; };
-      if (!has("T.") && !has("R.") && !has("] = ")) return;
-      const auto begin = static_cast<uint32_t>(stray->text);
-      throw bad_input("this line interrupts a definition, which goes on below it").at({&source, begin, begin + 1});
-    }
-    if (words.starts_with('@') || words.starts_with("```") || words.find_last_of(":([{,\\") == words.size() - 1) return;
-    position = std::min(text.find('\n', line->text), text.size()) + 1;
-  }
-}
 
 std::string global_symbol(const PyStatement& definition) {
   for (const PyStatement& statement : definition.body) {
@@ -56,26 +20,32 @@ std::string global_symbol(const PyStatement& definition) {
   return "";
 }
 
-void read_definition(const PyStatement& definition, Module& module) {
-  if (definition.kind == PyStatement::Kind::Class) {
-    for (const PyStatement& member : definition.body) {
-      if (member.kind == PyStatement::Kind::Def) read_definition(member, module);
-    }
+// The prim_funcs of ComputePrimValue take scalars and return one, as a Relax function may.
+bool returns_scalar(const PyStatement& definition) {
+  const auto is_scalar = [](const PyStatement& parameter) { return parse_dtype(parameter.annotation.builtin()); };
+  const auto is_preamble = [](const PyStatement& statement) {
+    return statement.value.builtin() == "func_attr" || statement.value.builtin() == "var";
+  };
+  const PyStatement& last = definition.body.back();
+  return ((last.kind == PyStatement::Kind::Return && last.value) || last.value.builtin() == "ret") &&
+         std::ranges::all_of(definition.parameters, [&](const auto& each) { return is_scalar(each).has_value(); }) &&
+         std::all_of(definition.body.begin(), definition.body.end() - 1, is_preamble);
+}
+
+void read_definition(const PyStatement& definition, const ModuleScope& scope, Module& module) {
+  const std::string& name = scope.names.at(std::string(definition.target.text));
+  if (module.find_function(name) || module.find_kernel(name))
+    throw bad_input("{} is defined twice", definition.target.text).at(definition.target.span);
+  const std::string symbol = name == definition.target.text ? global_symbol(definition) : "";
+  if (!is_kernel(definition) || returns_scalar(definition)) {
+    read_function(definition, name, scope, module).symbol = symbol;
     return;
   }
-  const auto decorated = [&](std::string_view name) {
-    return std::ranges::any_of(definition.decorators,
-                               [&](const Py& decorator) { return decorator.builtin().ends_with(name); });
-  };
-  if (definition.kind != PyStatement::Kind::Def || !(decorated("prim_func") || decorated("function"))) {
-    throw bad_input("expected a function under @T.prim_func or @R.function").at(definition.span);
-  }
-  const Py& name = definition.target;
-  if (module.find_function(name.text) || module.find_kernel(name.text))
-    throw bad_input("{} is defined twice", name.text).at(name.span);
-  if (definition.body.back().value.is_name("...")) return;  // a stub that is still to be written
-  decorated("prim_func") ? read_kernel(definition, module) : read_function(definition, module);
-  (decorated("prim_func") ? module.kernels.back().symbol : module.functions.back().symbol) = global_symbol(definition);
+  const size_t known = module.unsupported.size();
+  read_kernel(definition, module);
+  module.kernels.back().name = name;
+  module.kernels.back().symbol = symbol;
+  for (size_t i = known; i < module.unsupported.size(); ++i) module.unsupported[i].function = name;
 }
 
 // Ties changed in v0.24, as did T.block. The first spellings that are surely later are those of v0.25.
@@ -84,24 +54,34 @@ void date_text(std::string_view text, Module& module) {
     return std::ranges::any_of(spellings, [&](std::string_view each) { return text.find(each) != text.npos; });
   };
   const bool is_old = has_any({"T.block(", "import tir as T", "\"tir.noalias\""});
-  const bool is_new = has_any({"s_tir", "Ts.prim_func", "out_ty=", "ty_args=", "tirx.layout import", "R.Any"});
+  const bool is_new = has_any({"s_tir", "Ts.prim_func", "out_ty=", "ty_args=", "tirx.layout import", "R.Any",
+                               "out_dtype=None", "ir.GenericConst", "TypeVar(", "I.dynamic("});
   if (is_old != is_new) module.implied.try_emplace("round", is_old ? "away" : "even");
 }
 
 }  // namespace
 
-bool has_definitions(std::string_view text) { return next_definition(text, 0).has_value(); }
-
 void parse(const Source& source, Module& module) {
   if (module.sources.size() == 1) date_text(source.text, module);
-  size_t position = 0;
-  while (const auto line = next_definition(source.text, position)) {
-    position = line->line;
-    const PyStatement definition = parse_statement(source, position);
-    refuse_interruption(
-        source, position,
-        next_line(source.text, source.text.rfind('\n', definition.span.begin) + 1).value_or(*line).indent);
-    read_definition(definition, module);
+  std::vector<Outline> outlines = outline(source);
+  std::map<std::string_view, std::set<size_t>> defined_in;
+  for (size_t i = 0; i < outlines.size(); ++i) {
+    for (const PyStatement& definition : outlines[i].definitions) defined_in[definition.target.text].insert(i);
+  }
+  for (size_t i = 0; i < outlines.size(); ++i) {
+    const std::string suffix = fmt::format("@{}", i + 1);
+    ModuleScope scope{.names = {outlines[i].external.begin(), outlines[i].external.end()},
+                      .metadata = std::move(outlines[i].metadata)};
+    if (!module.constants.empty())
+      scope.constants +=
+          module.sources.size() == 1 ? suffix : fmt::format("@link{}{}", module.sources.size() - 1, suffix);
+    for (const PyStatement& definition : outlines[i].definitions) {
+      const std::string name(definition.target.text);
+      scope.names[name] = defined_in[name].size() > 1 ? name + suffix : name;
+      if (const std::string symbol = global_symbol(definition); !symbol.empty())
+        scope.names.try_emplace(symbol, scope.names[name]);
+    }
+    for (const PyStatement& definition : outlines[i].definitions) read_definition(definition, scope, module);
   }
 }
 

@@ -1,7 +1,7 @@
 // The builtins of TVM's attention KV cache, after src/runtime/relax_vm/lm_support.cc.
 #include "ops/kv_cache.h"
 
-#include "ops/defs/families.h"
+#include "ops/runtime/builtins.h"
 
 namespace assay {
 
