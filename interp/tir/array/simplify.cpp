@@ -20,13 +20,28 @@ void drop_repeats(const Space& space, Stage& stage) {
   std::erase_if(stage.digits, [&](int digit) { return !mentioned.contains(digit); });
 }
 
+// The store's indices, with neighbouring axes as one where that undoes a `//` and `%`, as in [i // 7, i % 7].
+std::vector<Affine> rejoined_indices(Program& program, const Stage& stage) {
+  const Shape& shape = program.arrays[stage.array].type.shape;
+  std::vector<Affine> indices;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (indices.empty() || program.space.is_linear(indices.back())) indices.emplace_back();
+    indices.back() = program.space.without_remainders(indices.back() * shape[axis] + stage.indices[axis]);
+  }
+  return indices;
+}
+
 // Two digits that always appear as high * extent(low) + low become one.
-bool fuse_a_pair(Space& space, Stage& stage) {
+bool fuse_a_pair(Program& program, Stage& stage) {
+  Space& space = program.space;
   std::vector<const Affine*> forms;
   stage.for_each_form(space, [&](const Affine& form) { forms.push_back(&form); });
   // Digits that pick the element may count in any order, so those between two others are no obstacle.
-  const bool reorders = is_injective(space, stage.indices);
-  const auto is_free = [&](int digit) { return reorders && stage.moves_with(space, digit); };
+  const std::vector<Affine> indices = rejoined_indices(program, stage);
+  const bool reorders = is_injective(space, indices);
+  const auto is_free = [&](int digit) {
+    return reorders && std::ranges::any_of(indices, [&](const Affine& index) { return index.terms.contains(digit); });
+  };
   for (auto high = stage.digits.begin(); high != stage.digits.end(); ++high) {
     for (auto low = stage.digits.begin(); low != stage.digits.end(); ++low) {
       const auto in_step = [&](const Affine* form) {
@@ -111,7 +126,7 @@ bool split_a_digit(Program& program, Stage& stage, bool in_all) {
 void simplify(Program& program, Stage& stage) {
   for (int round = 0; round < kRounds; ++round) {
     drop_repeats(program.space, stage);
-    while (fuse_a_pair(program.space, stage) || trim_a_digit(program, stage)) {
+    while (fuse_a_pair(program, stage) || trim_a_digit(program, stage)) {
     }
     if (!split_a_digit(program, stage, false)) return;
     while (split_a_digit(program, stage, false)) {

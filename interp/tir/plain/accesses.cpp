@@ -75,6 +75,24 @@ const float* half_values() {
   return values.data();
 }
 
+template <class Cell>
+Cell cell_of(Scalar value) {
+  if constexpr (std::is_same_v<Cell, Half>) {
+    return {static_cast<uint16_t>(encode(DType::F16, value))};
+  } else if constexpr (std::is_floating_point_v<Cell>) {
+    return std::isnan(value.real) ? std::numeric_limits<Cell>::quiet_NaN() : static_cast<Cell>(value.real);
+  } else {
+    return static_cast<Cell>(value.integer);
+  }
+}
+
+template <class Cell>
+uint64_t bits_of_cell(const Cell& cell) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, &cell, sizeof cell);
+  return bits;
+}
+
 // The same as load_any and store_any, with the usual case inline.
 template <class Cell, bool kVaries>
 void load_cells(Machine& machine, const Instruction& in) {
@@ -107,7 +125,7 @@ void load_cells(Machine& machine, const Instruction& in) {
 
 template <class Cell, bool kVaries>
 void store_cells(Machine& machine, const Instruction& in) {
-  const Memory& memory = machine.memory[in.owner];
+  Memory& memory = machine.memory[in.owner];
   const Datum shared = shared_part(machine, in);
   if (!memory.is_direct || shared.poison != 0) return store_any(machine, in);
   const Operand a = machine[in.a];
@@ -120,13 +138,13 @@ void store_cells(Machine& machine, const Instruction& in) {
     machine.claim(memory, element);
     const int64_t place = kVaries ? element * copies + memory.copy_of[thread] : element;
     const Scalar value = values[thread].value;
-    if constexpr (std::is_same_v<Cell, Half>) {
-      cells[place].bits = static_cast<uint16_t>(encode(DType::F16, value));
-    } else if constexpr (std::is_floating_point_v<Cell>) {
-      cells[place] = std::isnan(value.real) ? std::numeric_limits<Cell>::quiet_NaN() : static_cast<Cell>(value.real);
-    } else {
-      cells[place] = static_cast<Cell>(value.integer);
+    const Cell cell = cell_of<Cell>(value);
+    if constexpr (!kVaries) {
+      const Poison mark = memory.marks[place];
+      if (!memory.was_changed && mark != 0)
+        memory.was_changed = mark != values[thread].poison + 1 || bits_of_cell(cell) != bits_of_cell(cells[place]);
     }
+    cells[place] = cell;
     memory.marks[place] = values[thread].poison + 1;
   });
 }

@@ -116,6 +116,7 @@ void branch(Machine& machine, const Instruction& instruction);
 void simple_branch(Machine& machine, const Instruction& instruction);
 void loop(Machine& machine, const Instruction& instruction);
 void simple_loop(Machine& machine, const Instruction& instruction);
+void fetch_unless_done(Machine& machine, const Instruction& instruction);
 void jump(Machine& machine, const Instruction& instruction);
 void check_assertion(Machine& machine, const Instruction& instruction);
 void watched_block(Machine& machine, const Instruction& instruction);

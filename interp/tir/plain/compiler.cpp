@@ -12,9 +12,7 @@ constexpr double kUsualTurns = 16;  // of a loop whose length depends on data
 
 bool has_jumps(const Body& body) {
   bool has_some = false;
-  for_each_stmt(body, [&](const Stmt& stmt) {
-    has_some |= stmt.kind == Stmt::Kind::Break || stmt.kind == Stmt::Kind::Continue || stmt.kind == Stmt::Kind::Return;
-  });
+  for_each_stmt(body, [&](const Stmt& stmt) { has_some |= is_jump(stmt); });
   return has_some;
 }
 
@@ -31,6 +29,7 @@ Compiler::Compiler(const Launch& launch, bool is_watched, Program& program)
       allocations_(kernel_.buffers.size()),
       has_copies_(kernel_.buffers.size()),
       reduced_(reduced_axes(kernel_)) {
+  if (!is_watched) fetches_ = find_fetches(kernel_);
   for (size_t id = 0; id < variables_.size(); ++id) {
     if (const auto& given = launch.symbols[id]) variables_[id] = Form{.constant = *given};
   }
@@ -83,7 +82,7 @@ void Compiler::add(const Stmt& stmt) {
     case Stmt::Kind::For:
     case Stmt::Kind::Repeat:
       if (const auto axis = launch_axis(stmt)) return thread_indices_ ? add_thread_loop(stmt, *axis) : add_launch(stmt);
-      return add_loop(stmt);
+      return fetches_.contains(&stmt) ? add_fetch(stmt) : add_loop(stmt);
     case Stmt::Kind::Store: {
       const Register stored = emitter_.register_of(value(*stmt.value));
       Instruction instruction = access(stmt.id, stmt.exprs);
@@ -144,6 +143,7 @@ void Compiler::add_loop(const Stmt& stmt) {
   instruction.body = nested([&] {
     const Atom count = emitter_.new_atom(false, false, {0, std::max<__int128>(range_of(extent).high - 1, 0)});
     instruction.out = count.where;
+    counts_[&stmt] = form_of(count);
     within(stmt, plain::add(first, form_of(count)), [&] { add(stmt.body); });
   });
   turns_ = outer_turns;
@@ -152,6 +152,15 @@ void Compiler::add_loop(const Stmt& stmt) {
     is_in_shared_loop_ = false;
   }
   emitter_.emit(std::move(instruction));
+}
+
+void Compiler::add_fetch(const Stmt& stmt) {
+  const Fetch& fetch = fetches_.at(&stmt);
+  Form repeats;
+  for (const Stmt* outer : fetch.loops) repeats = plain::add(repeats, counts_[outer]);
+  const Register is_repeat = emitter_.register_of(repeats);
+  Code body = nested([&] { add_loop(stmt); });
+  emitter_.emit({.run = fetch_unless_done, .a = is_repeat, .owner = fetch.buffer, .body = std::move(body)});
 }
 
 Details& Compiler::describe_work(const Stmt& stmt, double cycles_before) {

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "interp/tir/plain/emitter.h"
+#include "interp/tir/plain/fetches.h"
 #include "interp/tir/threads.h"
 
 namespace assay::tir::plain {
@@ -23,6 +24,7 @@ class Compiler {
   void add(const Stmt& stmt);
   void add_branch(const Stmt& stmt, const Form& condition, const std::function<void()>& taken, const Body& otherwise);
   void add_loop(const Stmt& stmt);
+  void add_fetch(const Stmt& stmt);
   void add_allocation(const Stmt& stmt);
   void add_tiles(const Stmt& stmt);
   Form value(const Expr& expr);
@@ -51,6 +53,8 @@ class Compiler {
   std::vector<bool> has_copies_;                // by buffer
   std::map<const Stmt*, AxisSet> reduced_;      // by block
   std::optional<std::array<Form, kLaunchAxes>> thread_indices_;  // set within a launch
+  std::map<const Stmt*, Fetch> fetches_;
+  std::map<const Stmt*, Form> counts_;  // of the turns of each loop that takes several
   AxisSet bound_axes_ = 0;
   bool is_in_shared_loop_ = false;
   int jumps_ = 0;      // so far

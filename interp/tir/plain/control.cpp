@@ -102,6 +102,11 @@ void simple_loop(Machine& machine, const Instruction& in) {
   for (int64_t count = 0; count < extent; ++count) run_turn(machine, in, count);
 }
 
+// `a` is not 0 if the body has run before with the same effect. See fetches.h.
+void fetch_unless_done(Machine& machine, const Instruction& in) {
+  if (machine.uniform(in.a).value.integer == 0 || machine.memory[in.owner].was_changed) machine.execute(in.body);
+}
+
 void jump(Machine& machine, const Instruction& in) {
   const Stmt::Kind kind = in.stmt->kind;
   for (const int thread : machine.active)

@@ -141,6 +141,7 @@ void Memory::allocate(const Layout& how, int64_t cells, int copy_count, const in
   layout = how;
   count = cells;
   copies = copy_count;
+  was_changed = false;
   copy_of = copy_by_thread ? copy_by_thread : kOneCopy.data();
   is_direct = !is_sparse && !layout.is_mixed;
   if (cells_.use_count() != 1 || !cells_->clear(count * copies, is_sparse))
@@ -213,6 +214,7 @@ void Memory::write(const Buffer& view, int64_t element, int thread, const Datum&
     const uint64_t cell = bits >> (part * layout.cell_bits) & ~uint64_t{0} >> (64 - layout.cell_bits);
     store_element(layout.held, data, place,
                   layout.is_mixed ? Scalar::of_integer(static_cast<int64_t>(cell)) : datum.value);
+    was_changed |= marks[place] != 0;
     marks[place] = datum.poison + 1;
     if (layout.is_mixed && part == 0 && view.dtype != view.declared) cells_->wide()[place] = datum.value.real;
   }

@@ -60,6 +60,8 @@ class Memory {
   const int* copy_of = nullptr;
   std::byte* data = nullptr;
   Poison* marks = nullptr;  // 0 if unwritten, else 1 + its poison. Null if the memory is only read.
+  // Outside launches: whether a cell that had one value may have been given another.
+  bool was_changed = false;
   // While several workers run: which of them has used each cell.
   std::atomic<uint32_t>* claims = nullptr;
 

@@ -31,6 +31,7 @@ class TileAccess {
   }
 
   void write(const std::vector<Datum>& data) const {
+    memory_.was_changed = true;
     for_each_element([&](int64_t i, int64_t element, float* cell, Poison* mark) {
       if (!cell || std::isnan(data[i].value.real)) return machine_.store(in_, element, thread_, data[i]);
       *cell = static_cast<float>(data[i].value.real);
@@ -59,7 +60,7 @@ class TileAccess {
   const Instruction& in_;
   const BufferTile& tile_;
   int thread_;
-  const Memory& memory_;
+  Memory& memory_;
   std::array<uint64_t, 3> steps_{};
 };
 

@@ -119,7 +119,7 @@ ExprPtr KernelBuilder::element(const Pointer& pointer, const Span& span) {
 
 Pointer KernelBuilder::read_pointer(const Py& py) {
   const std::string_view name = py.builtin();
-  if (py.kind == Py::Kind::Name && name == "data") return view_of(py).data;
+  if (py.kind == Py::Kind::Name && (name == "data" || find<View>(py.text))) return view_of(py).data;
   if (const Pointer* pointer = py.kind == Py::Kind::Name ? find<Pointer>(py.text) : nullptr) return *pointer;
   if (py.kind != Py::Kind::Call) throw NotSupported("pointers that no buffer accounts for", py.span);
   if (name == "tvm_access_ptr") {

@@ -120,7 +120,9 @@ void StatementReader::read_launch(const PyStatement& statement, Statements insid
       tag = outer->second;
   }
   if (tag.empty()) throw bad_input("expected a thread's tag, or a variable from T.env_thread").at(thread.span);
-  const ExprPtr extent = builder_.read_index(call.required(call.builtin() == "attr" ? 2 : 1, "extent"));
+  ExprPtr extent = builder_.read_index(call.required(call.builtin() == "attr" ? 2 : 1, "extent"));
+  if (const auto given = launch_extents_.find(tag); given != launch_extents_.end())
+    extent = make_cast(given->second, extent->dtype);
   kernel_.is_per_thread = has_launches_ = true;
   const Py unnamed{.kind = Py::Kind::Name, .text = thread.span.text(), .span = thread.span};
   read_loop(name ? name : unnamed, {zero_like(extent), extent}, tag, statement.span,

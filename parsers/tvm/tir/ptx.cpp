@@ -28,6 +28,12 @@ Pointer registers(Site& site, size_t position, std::optional<DType> dtype = {}) 
   return pointer;
 }
 
+// The offset at `position` is that of the warp, so in a buffer of the whole warp, each lane has yet to find its row.
+Pointer own_sums(Site& site, size_t position, int count) {
+  const Pointer sums = registers(site, position);
+  return site.kernel().kernel.buffers[sums.buffer].scope == "warp" ? sums + lane_of(site) * count : sums;
+}
+
 DType operand_type(Site& site, size_t position) {
   static const std::map<std::string_view, DType> short_names = {
       {"e4m3", DType::F8E4M3}, {"e5m2", DType::F8E5M2}, {"f16", DType::F16}, {"f32", DType::F32}, {"f64", DType::F64},
@@ -127,7 +133,7 @@ ExprPtr store_sums(Site& site) {
   if (site.constant(0, 1, 256) != 16 || site.constant(1, 1, 256) != 16)
     throw site.unsupported("of other than 16 by 16");
   const Pointer tile = site.pointer(2);
-  const Pointer sums = registers(site, 3);
+  const Pointer sums = own_sums(site, 3, 8);
   const Ex stride = site.index(5);
   const Ex lane = lane_of(site);
   copy(
@@ -136,13 +142,12 @@ ExprPtr store_sums(Site& site) {
   return nullptr;
 }
 
-// (count, registers, offset). Each lane has its own registers, so in a buffer of the whole warp it fills its own row.
+// (count, registers, offset).
 ExprPtr clear_sums(Site& site) {
   site.skip_type();
   const int count = site.constant(0, 1, kMostLanes);
-  const Pointer sums = registers(site, 1);
-  const Ex row = site.kernel().kernel.buffers[sums.buffer].scope == "warp" ? lane_of(site) * count : Ex(0);
-  for (int i = 0; i < count; ++i) site.kernel().store(site.kernel().element(sums + (row + i), site.py.span), 0);
+  const Pointer sums = own_sums(site, 1, count);
+  for (int i = 0; i < count; ++i) site.kernel().store(site.kernel().element(sums + i, site.py.span), 0);
   return nullptr;
 }
 

@@ -137,7 +137,7 @@ void StatementReader::read_call(const Py& call) {
     read_return(call.argument(0), call.span);
   } else if (name == "break_loop" || name == "continue_loop") {
     read_jump(name == "break_loop" ? Stmt::Kind::Break : Stmt::Kind::Continue, call.span);
-  } else {
+  } else if (!read_call_of_sibling(call)) {
     read_intrinsic(builder_, call);
   }
 }
@@ -155,6 +155,7 @@ void StatementReader::read_return(const Py& value, const Span& span) {
     if (status->kind != Expr::Kind::Constant || status->value.integer != 0)
       throw NotSupported("returning a value", span);
   }
+  if (call_depth_ > 0 && builder_.thread_tags.empty()) throw NotSupported("an early return from a callee", span);
   kernel_.is_per_thread |= !builder_.thread_tags.empty();
   builder_.emit({.kind = Stmt::Kind::Return, .span = span});
 }
@@ -170,7 +171,8 @@ void StatementReader::read_assignment(const PyStatement& statement) {
   if (value && builder_.read_declaration(statement)) return;
   if (!called.empty() && buffers_.read_declaration(target, value)) return;
   if (called == "env_thread") return builder_.define(target, ThreadName{value.required(0).as_string()});
-  if (called == "handle" || called == "buffer_var") return;  // a pointer that a later statement binds
+  // A pointer or vector that something later binds.
+  if (called == "handle" || called == "buffer_var" || (parse_vector_type(called) && !value.argument(0))) return;
   if (is_one_of(called, {"bind", "Bind", "LetStmt"})) {
     const Py& declared = value.argument(Py::kByKeywordOnly, "var");
     return read_binding(declared ? declared : target, value.argument(1, "type_annotation"), value.required(0, "value"));
@@ -193,16 +195,19 @@ void StatementReader::read_assignment(const PyStatement& statement) {
   read_binding(target, statement.annotation, value);
 }
 
+Pointer StatementReader::read_pointer_as(const Py& type, const Py& value) {
+  Pointer pointer = builder_.read_pointer(value);
+  if (const auto pointee = parse_vector_type(type.argument(0).string)) pointer = pointer.as(*pointee);
+  pointer.offset = builder_.let(pointer.offset);
+  return pointer;
+}
+
 void StatementReader::read_binding(const Py& name, const Py& annotation, const Py& value) {
   const std::string_view spelled = bare_type(annotation).builtin();
   if (spelled == "handle" || spelled == "Ptr" ||
       is_one_of(value.builtin(),
                 {"data", "address_of", "tvm_access_ptr", "ptr_byte_offset", "handle_add_byte_offset"})) {
-    Pointer pointer = builder_.read_pointer(value);
-    if (const auto pointee = parse_vector_type(bare_type(annotation).argument(0).string))
-      pointer = pointer.as(*pointee);
-    pointer.offset = builder_.let(pointer.offset);
-    return builder_.define(name, pointer);
+    return builder_.define(name, read_pointer_as(bare_type(annotation), value));
   }
   const auto type = parse_vector_type(spelled);
   Lanes lanes = builder_.read_lanes(value, type ? std::optional(type->dtype) : std::nullopt);
@@ -235,7 +240,7 @@ void StatementReader::read_with(const PyStatement& statement) {
 
 void read_kernel(const PyStatement& definition, Module& module) {
   module.kernels.push_back({.name = std::string(definition.target.text), .span = definition.target.span});
-  StatementReader(module.kernels.back(), module).read(definition);
+  StatementReader(module.kernels.back(), module, {}).read(definition);
 }
 
 }  // namespace assay::tvm

@@ -15,8 +15,9 @@ inline bool is_one_of(std::string_view name, std::initializer_list<std::string_v
 
 class StatementReader {
  public:
-  StatementReader(Kernel& kernel, Module& module)
-      : kernel_(kernel), module_(module), builder_(kernel), buffers_(builder_) {}
+  // `siblings` are the functions that it may call.
+  StatementReader(Kernel& kernel, Module& module, std::span<const PyStatement> siblings)
+      : kernel_(kernel), module_(module), siblings_(siblings), builder_(kernel), buffers_(builder_) {}
 
   void read(const PyStatement& definition);
 
@@ -53,8 +54,12 @@ class StatementReader {
   void read_assertion(const Py& condition, const Py& message, const Span& span);
   void read_return(const Py& value, const Span& span);
   void read_assignment(const PyStatement& statement);
+  Pointer read_pointer_as(const Py& type, const Py& value);
   void read_binding(const Py& name, const Py& type, const Py& value);
   void read_with(const PyStatement& statement);
+
+  // call_reader.cpp
+  bool read_call_of_sibling(const Py& call);
 
   // loop_reader.cpp
   std::vector<Range> read_ranges(const Py& call);
@@ -72,10 +77,14 @@ class StatementReader {
 
   Kernel& kernel_;
   Module& module_;
+  Statements siblings_;
   KernelBuilder builder_;
   BufferReader buffers_;
   std::set<std::string_view> assigned_;  // the names that are assigned to without a type
   std::vector<Loop> loops_;
+  std::map<std::string, ExprPtr> launch_extents_;  // by thread tag, from the call that is being read
+  int calls_ = 0;
+  int call_depth_ = 0;
   int depth_ = 0;
   bool is_partial_ = false;
   bool has_launches_ = false;
