@@ -57,10 +57,13 @@ class Gatherer {
   void admit(const Variable& parameter, Value& value) {
     try {
       const auto flexible = function_.flexible_shapes.find(parameter.name);
-      if (flexible != function_.flexible_shapes.end() && value.get<Tensor>())
-        require_allowed(parameter.name, flexible->second, value.get<Tensor>()->shape());
+      if (const auto* tensor = value.get<Tensor>(); tensor && flexible != function_.flexible_shapes.end()) {
+        if (const std::string allowed = objection_to(tensor->shape(), flexible->second); !allowed.empty())
+          supply_.remark(fmt::format("Core ML would refuse this `{}`: the model allows {}", parameter.name, allowed));
+      }
       if (parameter.type.kind != Type::Kind::State) return;
-      symbols_.require({Type::Kind::Tensor, parameter.type.dtype, parameter.type.dims}, value, "`" + parameter.name + "`");
+      symbols_.require({Type::Kind::Tensor, parameter.type.dtype, parameter.type.dims}, value,
+                       "`" + parameter.name + "`");
       value = std::shared_ptr<Object>(sources_.states[parameter.name] = std::make_shared<State>(*value.get<Tensor>()));
     } catch (Error& error) {
       throw error.at(parameter.span);

@@ -1,28 +1,27 @@
 #include "golden/flexible_shapes.h"
 
 #include <algorithm>
+#include <set>
 
 #include "ir/error.h"
 
 namespace assay {
 
-void require_allowed(const std::string& name, const FlexibleShape& allowed, const Shape& shape) {
-  if (shape == allowed.usual) return;
+std::string objection_to(const Shape& shape, const FlexibleShape& allowed) {
+  if (shape == allowed.usual) return "";
   if (!allowed.choices.empty() && std::ranges::count(allowed.choices, shape) == 0) {
-    std::vector<Shape> sorted = allowed.choices;
-    std::ranges::sort(sorted);
-    sorted.erase(std::unique(sorted.begin(), sorted.end()), sorted.end());
     std::vector<std::string> choices;
-    for (const Shape& choice : sorted) choices.push_back(to_string(choice));
-    throw bad_input("`{}` has the shape {}, which the model does not allow", name, to_string(shape))
-        .note("its enumerated shapes are " + listed(choices, 40));
+    for (const Shape& choice : std::set(allowed.choices.begin(), allowed.choices.end()))
+      choices.push_back(to_string(choice));
+    return "only " + listed(choices);
   }
   for (size_t axis = 0; axis < std::min(shape.size(), allowed.least.size()); ++axis) {
     const int64_t most = allowed.most[axis];
-    if (shape[axis] >= allowed.least[axis] && (most < 0 || shape[axis] <= most)) continue;
-    throw bad_input("`{}` has the shape {}, but the model allows {} {} on axis {}", name, to_string(shape),
-                    allowed.least[axis], most < 0 ? "or more" : fmt::format("to {}", most), axis);
+    if (shape[axis] < allowed.least[axis] || (most >= 0 && shape[axis] > most))
+      return fmt::format("{} {} on axis {}", allowed.least[axis], most < 0 ? "or more" : fmt::format("to {}", most),
+                         axis);
   }
+  return "";
 }
 
 Shape shape_to_go_with(const Function& function, const std::map<std::string, Shape>& given, const std::string& name) {

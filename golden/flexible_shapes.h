@@ -5,8 +5,8 @@
 
 namespace assay {
 
-// Throws for a shape that Core ML would refuse.
-void require_allowed(const std::string& name, const FlexibleShape& allowed, const Shape& shape);
+// What the model allows instead, if it does not allow `shape`; otherwise empty.
+std::string objection_to(const Shape& shape, const FlexibleShape& allowed);
 // For the parameter `name`, which nobody supplied: the enumerated shape that goes with those that were, or its default.
 Shape shape_to_go_with(const Function& function, const std::map<std::string, Shape>& given, const std::string& name);
 

@@ -183,7 +183,7 @@ void Supply::require_complete() const {
 }
 
 std::vector<std::string> Supply::choices() const {
-  std::vector<std::string> choices;
+  std::vector<std::string> choices(remarks_.begin(), remarks_.end());
   if (!chosen_types_.empty())
     choices.push_back("the text does not force the types of some synthetic weights; chose " + listed(chosen_types_, 4));
   std::vector<std::string> own;

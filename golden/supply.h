@@ -41,8 +41,9 @@ class Supply final : public ConstantSource {
     const Constant* blob = nullptr;  // if it stands for one
   };
   std::vector<Synthesized> synthesized() const;
-  // What was chosen for the user, who should be told.
+  // What the user should be told: what was chosen for them, and any remarks.
   std::vector<std::string> choices() const;
+  void remark(std::string text) { remarks_.insert(std::move(text)); }
 
   std::optional<TensorType> given_type(const Constant& constant) override;
   Clue clue(const Constant& constant) override;
@@ -67,6 +68,7 @@ class Supply final : public ConstantSource {
   Demands in_order_;
   std::map<const Demand*, const Constant*> blobs_;
   std::vector<std::string> chosen_types_;
+  std::set<std::string> remarks_;
 };
 
 }  // namespace assay

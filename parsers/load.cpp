@@ -15,7 +15,7 @@ void parse_into(Module& module, Source pasted) {
   const Source& source = *module.sources.emplace_back(std::make_shared<const Source>(unwrap(std::move(pasted))));
   if (const auto start = mil::find_program(source.text)) return mil::parse(source, *start, module);
   if (tvm::has_definitions(source.text)) return tvm::parse(source, module);
-  if (source.text.find("[CoreML") != std::string::npos && source.text.find("block0(") != std::string::npos) {
+  if (source.text.find("[CoreML") != std::string::npos && source.text.find(" -> (%") != std::string::npos) {
     throw bad_input("{} is the output of print(prog), which leaves out every constant and cannot be run", source.name)
         .note("give the .mlpackage that ct.convert(prog).save() writes, or a compiled model");
   }

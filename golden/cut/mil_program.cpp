@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "golden/cut/edits.h"
 #include "golden/cut/program.h"
 #include "io/blob.h"
@@ -13,6 +15,9 @@ class MilWriter {
       : part_(part), captured_(captured), layout_(mil::layout_of(*part.function.span.source)) {}
 
   Program write() {
+    const auto calls = [&](size_t place) { return part_.node(place).kind == Node::Kind::Call; };
+    if (!layout_.opsets.contains(part_.function.name) || std::ranges::any_of(part_.nodes, calls))
+      throw bad_input("a part cannot be cut from a pipeline").note("give the stage that holds it as the model");
     std::vector<std::string> parameters;
     for (size_t i = 0; i < part_.inputs.size(); ++i) {
       const Input& input = part_.inputs[i];

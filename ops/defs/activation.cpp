@@ -20,7 +20,9 @@ Term beta(const Call& call) { return number(call, "beta"); }
 
 Term by_channel(const Call& call, std::string_view name) {
   const Tensor& x = call.tensor("x");
-  return call.term(spread_along(call, name, x.shape(), {call.has("axis") ? axis_of(call, x.rank()) : normalize_axis(1, x.rank())}))
+  return call
+      .term(spread_along(call, name, x.shape(),
+                         {call.has("axis") ? axis_of(call, x.rank()) : normalize_axis(1, x.rank())}))
       .as(DType::F64);
 }
 
@@ -35,8 +37,9 @@ Term gelu_by_tanh(const Term& x) {
 }
 
 Term gelu(const Term& x, const Call& call) {
-  const size_t mode = call.has("mode") ? choice_of(call, "mode", {"EXACT", "TANH_APPROXIMATION", "SIGMOID_APPROXIMATION"}) : 0;
-  if (mode == 0) return x * normal_probability(x);
+  const size_t mode =
+      call.has("mode") ? choice_of(call, "mode", {"EXACT", "TANH_APPROXIMATION", "SIGMOID_APPROXIMATION"}) : 0;
+  if (mode == 0) return x * x.normal_probability();
   return mode == 1 ? gelu_by_tanh(x) : gated(x, 1.702 * x);
 }
 
@@ -65,7 +68,8 @@ std::vector<Op> activation_ops() {
                    return select(less(0, x), x, alpha(call) * Term::apply(ScalarOp::Expm1, {x}));
                  }),
       activation({"mil gelu(x, mode='EXACT')", "relax nn.gelu(data:x)"},
-                 "x times the normal distribution's probability below x, or its approximation by tanh or sigmoid", gelu),
+                 "x times the normal distribution's probability below x, or its approximation by tanh or sigmoid",
+                 gelu),
       activation({"relax nn.gelu_tanh(data:x)"}, "gelu, approximated by tanh",
                  [](const Term& x, const Call&) { return gelu_by_tanh(x); }),
       activation({"mil silu(x)", "relax nn.silu(data:x)"}, "x * sigmoid(x)",

@@ -51,14 +51,22 @@ Tensor grouped(const Call& call, const Tensor& x, const Tensor& weight, size_t i
   return split_axis(weight, 0, {groups, weight.size(0) / groups});
 }
 
+// Windows read each element many times, so narrow floats are widened once, on the way into the padding.
+Tensor for_windows(const Tensor& x, const Tensor& weight, Precision precision) {
+  const bool is_narrow = is_float(x.dtype()) && bits_of(held_as(x.dtype(), precision)) < 32;
+  return is_narrow && element_count(spatial_sizes(weight)) > 1 ? Term::fusing(x, precision).as(DType::F32).tensor() : x;
+}
+
 Tensor convolve(const Call& call, const Tensor& x, const Tensor& weight) {
   const Tensor by_group = grouped(call, x, weight, 1);
   const std::vector<Window> windows = windows_of(call, spatial_sizes(x), spatial_sizes(weight));
   note_product(x, weight, static_cast<double>(weight.count()) / static_cast<double>(weight.size(0)));
   Shape places;
   for (size_t i = 0; i < windows.size(); ++i) places.push_back(windows[i].places(x.shape()[2 + i]));
-  return correlate(padded_for(x, windows, call.term(x).like(0)), by_group, bias_of(call, weight.size(0)), windows, places,
-                   call.dtype("out_dtype", x.dtype()), call.precision());
+  const Tensor wide = for_windows(x, weight, call.precision());
+  return correlate(padded_for(wide, windows, call.term(wide).like(0)).declared_as(x.dtype()), by_group,
+                   bias_of(call, weight.size(0)), windows, places, call.dtype("out_dtype", x.dtype()),
+                   call.precision());
 }
 
 Value conv_quantized(const Call& call) {
@@ -66,7 +74,9 @@ Value conv_quantized(const Call& call) {
   const Tensor& codes = call.tensor("weight");
   const auto by_output = [&](std::string_view name) {
     const Tensor& given = call.tensor(name);
-    return call.term(given.count() == 1 ? reshaped(given, {}) : spread_along(call, name, codes.shape(), {normalize_axis(0, codes.rank())}))
+    return call
+        .term(given.count() == 1 ? reshaped(given, {})
+                                 : spread_along(call, name, codes.shape(), {normalize_axis(0, codes.rank())}))
         .as(DType::F64);
   };
   const Term weight = call.term(codes).as(DType::F64) * by_output("quant_scale") + by_output("quant_bias");
@@ -87,20 +97,22 @@ struct Phase {
         results(ceil_div(extent - phase, whole.stride)) {
     while (first_tap < whole.size && (phase + whole.before - first_tap * whole.dilation) % whole.stride != 0)
       ++first_tap;
-    window = {.size = ceil_div(whole.size - first_tap, tap_step), .dilation = -whole.dilation * tap_step / whole.stride};
+    window = {.size = ceil_div(whole.size - first_tap, tap_step),
+              .dilation = -whole.dilation * tap_step / whole.stride};
     if (window.size > 0) first_input = (phase + whole.before - first_tap * whole.dilation) / whole.stride;
   }
 };
 
 // `weight` is [groups, outputs, inputs, window...], and the windows' padding crops the result.
-Tensor convolve_transposed(const Tensor& x, const Tensor& weight, const Tensor& bias, const std::vector<Window>& windows,
-                           const TensorType& type, Precision precision) {
+Tensor convolve_transposed(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                           const std::vector<Window>& windows, const TensorType& type, Precision precision) {
   std::vector<int64_t> margins;
   Shape phases;
   for (size_t i = 0; i < windows.size(); ++i) {
     const Window& window = windows[i];
     const int64_t last_input = (type.shape[2 + i] + window.before) / window.stride;
-    margins.insert(margins.end(), {window.reach() / window.stride + 1, std::max<int64_t>(0, last_input + 1 - x.shape()[2 + i])});
+    margins.insert(margins.end(),
+                   {window.reach() / window.stride + 1, std::max<int64_t>(0, last_input + 1 - x.shape()[2 + i])});
     phases.push_back(std::min(window.stride, type.shape[2 + i]));
   }
   const Tensor whole = padded(x, margins, Term(x, precision).like(0));
@@ -120,7 +132,8 @@ Tensor convolve_transposed(const Tensor& x, const Tensor& weight, const Tensor& 
         results = results.sliced(2 + i, offset, phase.results, windows[i].stride);
         parts.push_back(phase.window);
       }
-      Term(correlate(inputs, taps, bias, parts, spatial_sizes(results), type.dtype, precision), precision).store(results);
+      Term(correlate(inputs, taps, bias, parts, spatial_sizes(results), type.dtype, precision), precision)
+          .store(results);
     }
   });
 }
@@ -147,10 +160,9 @@ Value conv_transpose(const Call& call) {
   for (size_t i = 0; i < windows.size() && !call.has("output_shape") && !call.text("pad_type").starts_with("same"); ++i)
     shape[2 + i] += windows[i].reach() - windows[i].stride - windows[i].before - windows[i].after;
 
-  note_product(x, given,
-               static_cast<double>(given.count()) / static_cast<double>(shape[1] * element_count(strides)));
-  return convolve_transposed(x, by_input.permuted(order), bias_of(call, shape[1]), windows,
-                             {call.dtype("out_dtype", x.dtype()), shape}, call.precision());
+  note_product(x, given, static_cast<double>(given.count()) / static_cast<double>(shape[1] * element_count(strides)));
+  return convolve_transposed(for_windows(x, given, call.precision()), by_input.permuted(order), bias_of(call, shape[1]),
+                             windows, {call.dtype("out_dtype", x.dtype()), shape}, call.precision());
 }
 
 std::vector<TensorType> conv_types(const Call& call, std::string_view name, const Clue& clue) {

@@ -15,8 +15,8 @@ bool is_below(DType dtype, Scalar a, Scalar b) {
 }
 
 // The positions of the first `count` elements of each line, in sorted order.
-Tensor ranking(const Term& x, size_t axis, int64_t count, bool ascends) {
-  return map_lines(x, axis, count, DType::I64, [dtype = x.dtype(), ascends](auto line, auto out) {
+Tensor ranking(const Tensor& x, size_t axis, int64_t count, bool ascends) {
+  return map_lines(x, axis, count, DType::I64, Precision::Declared, [dtype = x.dtype(), ascends](auto line, auto out) {
     std::vector<int64_t> order(line.size());
     std::iota(order.begin(), order.end(), 0);
     const auto precedes = [&](int64_t a, int64_t b) {
@@ -43,14 +43,15 @@ Value position_of_extreme(const Call& call, bool is_largest) {
   const Tensor x = call.has("axis") ? given : reshaped(given, {given.count()});
   const size_t axis = call.has("axis") ? axis_of(call, x.rank()) : 0;
   if (x.shape()[axis] == 0) throw bad_input("{} needs at least one element", call.node().callee);
-  const Tensor found = map_lines(call.term(x), axis, 1, DType::I64, [dtype = x.dtype(), is_largest](auto line, auto out) {
-    size_t best = 0;
-    for (size_t i = 0; i < line.size() && !(is_float(dtype) && std::isnan(line[best].real)); ++i) {
-      const bool is_nan = is_float(dtype) && std::isnan(line[i].real);
-      if (is_nan || is_below(dtype, line[is_largest ? best : i], line[is_largest ? i : best])) best = i;
-    }
-    out[0].integer = static_cast<int64_t>(best);
-  });
+  const Tensor found =
+      map_lines(x, axis, 1, DType::I64, call.precision(), [dtype = x.dtype(), is_largest](auto line, auto out) {
+        size_t best = 0;
+        for (size_t i = 0; i < line.size() && !(is_float(dtype) && std::isnan(line[best].real)); ++i) {
+          const bool is_nan = is_float(dtype) && std::isnan(line[i].real);
+          if (is_nan || is_below(dtype, line[is_largest ? best : i], line[is_largest ? i : best])) best = i;
+        }
+        out[0].integer = static_cast<int64_t>(best);
+      });
   const Tensor kept = as_indices(call, found, x.shape()[axis]);
   if (!call.flag("keep_dims")) return without_axes(kept, {axis});
   return call.has("axis") ? kept : reshaped(kept, Shape(given.rank(), 1));
@@ -59,7 +60,7 @@ Value position_of_extreme(const Call& call, bool is_largest) {
 Value argsort(const Call& call) {
   const Tensor& x = call.tensor("x");
   const size_t axis = axis_of(call, x.rank());
-  return as_indices(call, ranking(call.term(x), axis, x.shape()[axis], call.flag("ascending")), x.shape()[axis]);
+  return as_indices(call, ranking(x, axis, x.shape()[axis], call.flag("ascending")), x.shape()[axis]);
 }
 
 Value topk(const Call& call) {
@@ -68,7 +69,7 @@ Value topk(const Call& call) {
   const int64_t extent = x.shape()[axis];
   const int64_t count = call.integer("k") == -1 ? extent : call.integer("k");
   if (count < 0 || count > extent) throw bad_input("cannot take {} of {} elements", count, extent);
-  const Tensor positions = ranking(call.term(x), axis, count, call.flag("ascending"));
+  const Tensor positions = ranking(x, axis, count, call.flag("ascending"));
   const Tensor values = take_along(x, axis, call.term(positions)).tensor();
   if (!call.flag("return_indices")) return values;
   return Value::Tuple{values, as_indices(call, positions, extent)};
@@ -112,7 +113,7 @@ Value classify(const Call& call) {
   const int64_t classes = names ? std::ssize(*names) : call.tensor("classes").count();
   if (classes != flat.count() || classes == 0)
     throw bad_input("there are {} classes for {} probabilities", classes, flat.count());
-  const int64_t best = elements_of(ranking(call.term(flat), 0, 1, false))[0].integer;
+  const int64_t best = elements_of(ranking(flat, 0, 1, false))[0].integer;
   const Tensor dictionary = call.term(flat).as(DType::F64).tensor();
   if (!names) return Value::Tuple{integer_tensor({DType::I64, {}}, {call.integers("classes")[best]}), dictionary};
   const auto* name = (*names)[best].get<std::string>();
@@ -131,7 +132,7 @@ Term running(ScalarOp op, const Term& x, size_t axis) {
       return Scalar::of_real(op == ScalarOp::Add ? a.real + b.real : a.real * b.real);
     });
   };
-  return {map_lines(x, axis, x.shape()[axis], wide, scan), x.precision()};
+  return {map_lines(x.tensor(), axis, x.shape()[axis], wide, x.precision(), scan), x.precision()};
 }
 
 std::vector<Op> ordering_ops() {

@@ -31,13 +31,15 @@ void integer_tile(const Tile& tile, int64_t rows, int64_t lanes) {
 }
 
 // Cycles for one batch, roughly, with the vector lanes across the columns of `right` and `out`.
-double estimate(const Matrices& left, const Matrices& right, const Matrices& out, int64_t width) {
+double estimate(const Matrices& left, const Matrices& right, const Matrices& out, Lane lane) {
+  const int64_t width = simd().vector_bytes / bytes_of(lane);
   const auto size = [](const Offsets& a, const Offsets& b) { return static_cast<double>(a.size() * b.size()); };
   const auto moving = [&](const Matrices& m) {
     return size(m.rows, m.columns) * (m.columns.is_contiguous() ? 0.2 : 0.7);
   };
   const auto vectors = static_cast<double>(std::max<int64_t>(ceil_div(out.columns.size(), width), 2));
-  return size(left.rows, left.columns) * vectors / 2 + moving(left) + moving(right) + moving(out);
+  return size(left.rows, left.columns) * vectors / 2 + (left.in_place(0, 0, 0, lane) ? 0 : moving(left)) +
+         moving(right) + moving(out);
 }
 
 // Splits `total` into equal blocks of at most about `most`, each a multiple of `unit`.
@@ -67,7 +69,9 @@ class Driver {
     const int64_t row_blocks = ceil_div(rows_, block_rows_);
     const int64_t column_blocks = ceil_div(columns_, block_columns_);
     if (shares_right_) convert_right();
-    if (column_blocks > 1 && batches_ * rows_ * depth_ * bytes_ <= kMostSharedBytes / 8) convert_left();
+    if (column_blocks > 1 && !job_.left.in_place(0, 0, 0, lane_) &&
+        batches_ * rows_ * depth_ * bytes_ <= kMostSharedBytes / 8)
+      convert_left();
     const double cycles = static_cast<double>(batches_ * (rows_ + 8)) * static_cast<double>(columns_) *
                           static_cast<double>(depth_ + 8) / static_cast<double>(2 * width_);
     // Batches of bit fields share words, so a thread runs all of them on the same columns.
@@ -220,7 +224,12 @@ class Driver {
       tile.left_stride = depth_ + kRowPadding;
       tile.left = shared_left_.get() + ((batch * rows_ + rows.first) * tile.left_stride + ks.first) * bytes_;
     } else {
-      job_.left.read(batch, rows, ks, lane_, scratch.left.get(), tile.left_stride);
+      if (const std::byte* in_place = job_.left.in_place(batch, rows.first, ks.first, lane_)) {
+        tile.left = in_place;
+        tile.left_stride = job_.left.rows.stride();
+      } else {
+        job_.left.read(batch, rows, ks, lane_, scratch.left.get(), tile.left_stride);
+      }
       const int64_t next = rows.first + rows.count;
       job_.left.prefetch(batch, {next, std::min(tile_rows_, rows_ - next)}, ks);
     }
@@ -263,9 +272,9 @@ void contract(Contraction job) {
     // Products commute, so the transposed problem has the same bits.
     Contraction flipped{job.step, right->transposed(), job.left.transposed(), std::nullopt, job.out.transposed()};
     if (job.initial) flipped.initial = job.initial->transposed();
-    const int64_t width = simd().vector_bytes / bytes_of(lane_for(job.step));
-    if (estimate(flipped.left, std::get<Matrices>(flipped.right), flipped.out, width) <
-        estimate(job.left, *right, job.out, width)) {
+    const Lane lane = lane_for(job.step);
+    if (estimate(flipped.left, std::get<Matrices>(flipped.right), flipped.out, lane) <
+        estimate(job.left, *right, job.out, lane)) {
       job = std::move(flipped);
     }
   }

@@ -42,7 +42,8 @@ void check_indices(const int64_t* indices, int64_t count, int64_t extent, int64_
 
 }  // namespace
 
-Registers::Registers(const Formula& formula, const std::vector<int>& kept) : of_step(formula.steps().size(), -1) {
+Registers::Registers(const Formula& formula, std::vector<int> kept_steps)
+    : of_step(formula.steps().size(), -1), kept(std::move(kept_steps)) {
   const auto& steps = formula.steps();
   const int never = static_cast<int>(steps.size());
   std::vector<int> last_use(steps.size(), -1);
@@ -73,6 +74,7 @@ Evaluator::Evaluator(const Formula& formula, const Registers& registers, Slots s
       memory_(allocate_bytes((registers.count + 1) * register_bytes_)) {
   for (int i = 0; i < std::ssize(formula.steps()); ++i) {
     const Formula::Step& step = formula.steps()[i];
+    places_.push_back(values(i));
     if (step.kind != Kind::Constant || registers.of_step[i] < 0) continue;
     fill_lanes(lane_of(step.dtype), values(i), round_up(patch_elements, kStripPadding), step.value);
   }
@@ -82,11 +84,15 @@ void Evaluator::evaluate(const Patch& patch) {
   for (int i = 0; i < std::ssize(formula_.steps()); ++i) {
     if (registers_.of_step[i] < 0) continue;
     const Formula::Step& step = formula_.steps()[i];
-    const auto arg = [&](size_t which) { return values(step.args[std::min(which, step.args.size() - 1)]); };
+    const auto arg = [&](size_t which) { return places_[step.args[std::min(which, step.args.size() - 1)]]; };
     switch (step.kind) {
       case Kind::Constant: break;
       case Kind::Index: fill_index(step.layout, patch, reinterpret_cast<int64_t*>(values(i))); break;
-      case Kind::Load: step.args.empty() ? load(step, patch, values(i)) : gather(step, patch, values(i)); break;
+      case Kind::Load:
+        if ((places_[i] = in_place(i, patch)) != nullptr) break;
+        places_[i] = values(i);
+        step.args.empty() ? load(step, patch, values(i)) : gather(step, patch, values(i));
+        break;
       case Kind::Apply: step.op(values(i), arg(0), arg(1), arg(2), patch.count()); break;
       case Kind::Check:
         check_indices(reinterpret_cast<const int64_t*>(arg(0)), patch.count(), step.value.integer,
@@ -94,6 +100,20 @@ void Evaluator::evaluate(const Patch& patch) {
         break;
     }
   }
+}
+
+// Null unless the patch is one run of the storage, with room after it for a strip's padding.
+const std::byte* Evaluator::in_place(int step, const Patch& patch) const {
+  const Formula::Step& load = formula_.steps()[step];
+  const Storage& from = *slots_[load.slot];
+  const Lane lane = lane_of(load.dtype);
+  const bool is_run = load.layout.strides[patch.lane_dim] == 1 &&
+                      (patch.rows == 1 || load.layout.strides[patch.row_dim] == patch.lanes);
+  if (!is_run || !load.args.empty() || !holds_lanes(from, lane) || std::ranges::count(registers_.kept, step) > 0)
+    return nullptr;
+  const int64_t first = load.layout.at(patch.corner);
+  const bool fits = first >= 0 && first + round_up(patch.count(), kStripPadding) <= from.count();
+  return fits ? from.data() + first * bytes_of(lane) : nullptr;
 }
 
 void Evaluator::load(const Formula::Step& step, const Patch& patch, std::byte* out) const {
@@ -127,12 +147,20 @@ void Evaluator::gather(const Formula::Step& step, const Patch& patch, std::byte*
   const Lane lane = lane_of(step.dtype);
   const int64_t corner = step.layout.at(patch.corner);
   const int64_t lane_stride = step.layout.strides[patch.lane_dim];
-  const auto* offsets = reinterpret_cast<const int64_t*>(values(step.args[0]));
+  const auto* offsets = reinterpret_cast<const int64_t*>(places_[step.args[0]]);
+  const Storage& from = *slots_[step.slot];
+  const bool has_runs = patch.lanes >= 8 && offsets[0] == offsets[7];
+  if (!has_runs && from.data() && !is_packed(from.dtype())) {
+    auto* const addresses = reinterpret_cast<int64_t*>(memory_.get());
+    fill_index(step.layout, patch, addresses);
+    for (int64_t i = 0; i < patch.count(); ++i) addresses[i] += offsets[i];
+    return gather_lanes(from, addresses, patch.count(), lane, out);
+  }
   for (int64_t row = 0; row < patch.rows; ++row, offsets += patch.lanes) {
     const int64_t first = corner + row * step.layout.strides[patch.row_dim];
     for (int64_t begin = 0, end = 0; begin < patch.lanes; begin = end) {  // lanes with one offset load as a run
       while (end < patch.lanes && offsets[end] == offsets[begin]) ++end;
-      load_run(*slots_[step.slot], first + offsets[begin] + begin * lane_stride, lane_stride, end - begin, lane,
+      load_run(from, first + offsets[begin] + begin * lane_stride, lane_stride, end - begin, lane,
                out + (row * patch.lanes + begin) * bytes_of(lane));
     }
   }

@@ -21,12 +21,13 @@ struct Patch {
   int64_t count() const { return rows * lanes; }
 };
 
-// Assigns each step of a formula a register, reusing those whose values are dead. Steps in `kept` stay live.
+// Assigns each step of a formula a register, reusing those whose values are dead. The kept steps stay live.
 struct Registers {
   Registers() = default;
-  Registers(const Formula& formula, const std::vector<int>& kept);
+  Registers(const Formula& formula, std::vector<int> kept_steps);
 
   std::vector<int> of_step;  // -1 for a step that nothing needs
+  std::vector<int> kept;
   int count = 0;
 };
 
@@ -35,10 +36,11 @@ class Evaluator {
   Evaluator(const Formula& formula, const Registers& registers, Slots slots, int64_t patch_elements);
 
   void evaluate(const Patch& patch);
-  // Row after row.
+  // Of a kept step, row after row.
   std::byte* values(int step) const { return memory_.get() + (registers_.of_step[step] + 1) * register_bytes_; }
 
  private:
+  const std::byte* in_place(int step, const Patch& patch) const;
   void load(const Formula::Step& step, const Patch& patch, std::byte* out) const;
   void gather(const Formula::Step& step, const Patch& patch, std::byte* out) const;
 
@@ -46,7 +48,8 @@ class Evaluator {
   const Registers& registers_;
   Slots slots_;
   int64_t register_bytes_;
-  Bytes memory_;  // a scratch register, then the others
+  Bytes memory_;                          // a scratch register, then the others
+  std::vector<const std::byte*> places_;  // by step: its register, or the storage that it loads from
 };
 
 }  // namespace assay

@@ -11,13 +11,55 @@ namespace {
 // A block that is transposed passes through the first-level cache in pieces of this size.
 constexpr int64_t kPieceRows = 8;
 constexpr int64_t kPieceColumns = 512;
+constexpr int64_t kShortRun = 128;
 
 Range piece(Range whole, int64_t done, int64_t most) {
   return {whole.first + done, std::min(most, whole.count - done)};
 }
 
+// The rows of a sliding window are many short runs, which cannot each afford a call. So the columns are cut once into
+// moves of kFew floats, and each row makes the same moves. A move may pass the end of its run, if a later one mends
+// that.
+void read_short_runs(const Storage& storage, int64_t base, const Offsets& rows, Range row_range, const Offsets& columns,
+                     Range column_range, float* out, int64_t stride) {
+  constexpr int64_t kFew = 8;
+  struct Move {
+    int64_t from, to;
+  };
+  thread_local std::vector<Move> wide_moves, single_moves;
+  std::vector<Move>& wide = wide_moves;
+  std::vector<Move>& single = single_moves;
+  wide.clear();
+  single.clear();
+  int64_t reach = 0;
+  columns.for_each_run(column_range, [&](int64_t column, int64_t offset, int64_t count) {
+    const bool is_wide = columns.stride() == 1 && (count >= kFew || column + kFew <= column_range.count);
+    for (int64_t i = 0; i < count; i += is_wide ? kFew : 1) {
+      const int64_t at = is_wide ? std::max<int64_t>(0, std::min(i, count - kFew)) : i;
+      (is_wide ? wide : single).push_back({offset + at * columns.stride(), column + at});
+      if (is_wide) reach = std::max(reach, offset + at + kFew);
+    }
+  });
+  const auto* const data = reinterpret_cast<const float*>(storage.data()) + base;
+  rows.for_each_run(row_range, [&](int64_t first_row, int64_t offset, int64_t count) {
+    for (float* to = out + first_row * stride; count-- > 0; to += stride, offset += rows.stride()) {
+      const float* const from = data + offset;
+      if (const int64_t room = storage.count() - base - offset; room < reach) {
+        for (const Move& move : wide) std::copy_n(from + move.from, std::min(kFew, room - move.from), to + move.to);
+      } else {
+        for (const Move& move : wide) std::memcpy(to + move.to, from + move.from, kFew * sizeof(float));
+      }
+      for (const Move& move : single) to[move.to] = from[move.from];
+    }
+  });
+}
+
 void read_by_row(const Storage& storage, int64_t base, const Offsets& rows, Range row_range, const Offsets& columns,
                  Range column_range, Lane lane, std::byte* out, int64_t stride) {
+  const bool has_short_runs = columns.stride() != 1 || std::min(columns.run(), column_range.count) <= kShortRun;
+  if (lane == Lane::Float && holds_lanes(storage, lane) && has_short_runs && row_range.count >= kPieceRows)
+    return read_short_runs(storage, base, rows, row_range, columns, column_range, reinterpret_cast<float*>(out),
+                           stride);
   const bool halves = storage.dtype() == DType::F16 && lane == Lane::Float && storage.data() && columns.stride() == 1;
   const auto widen_half = simd().widen_half;
   rows.for_each_run(row_range, [&](int64_t first_row, int64_t row_offset, int64_t row_count) {
@@ -43,6 +85,10 @@ void write_by_row(const Storage& storage, int64_t base, const Offsets& rows, Ran
   }
 }
 
+bool lies_in_rows(const Storage& storage, const Offsets& rows, const Offsets& columns, Lane lane) {
+  return holds_lanes(storage, lane) && rows.is_even() && columns.is_even() && columns.stride() == 1;
+}
+
 double cycles_per_element(const Offsets& offsets, Range range) {
   return 30.0 / static_cast<double>(std::min(offsets.run(), range.count)) + (std::abs(offsets.stride()) > 1 ? 1.5 : 0);
 }
@@ -66,6 +112,7 @@ Offsets::Offsets(const Shape& extents, const Strides& strides) : size_(element_c
 }
 
 bool Matrices::is_better_by_column(Range row_range, Range column_range) const {
+  if (holds_lanes(*storage, Lane::Float) && rows.run() < kPieceRows) return false;  // see read_short_runs
   return cycles_per_element(rows, row_range) + 0.5 < cycles_per_element(columns, column_range);
 }
 
@@ -74,6 +121,11 @@ void Matrices::read(int64_t batch, Range row_range, Range column_range, Lane lan
   const int64_t start = base + batches[batch];
   if (!is_better_by_column(row_range, column_range)) {
     return read_by_row(*storage, start, rows, row_range, columns, column_range, lane, out, stride);
+  }
+  if (lies_in_rows(*storage, columns, rows, lane)) {
+    const int64_t first = start + rows[row_range.first] + columns[column_range.first];
+    return transpose_lanes(lane, storage->data() + first * bytes_of(lane), columns.stride(), out, stride,
+                           column_range.count, row_range.count);
   }
   constexpr int64_t kStride = kPieceColumns + 16;
   alignas(64) std::byte flipped[kPieceRows * kStride * 8];
@@ -94,6 +146,11 @@ void Matrices::write(int64_t batch, Range row_range, Range column_range, Lane la
   if (!is_better_by_column(row_range, column_range)) {
     return write_by_row(*storage, start, rows, row_range, columns, column_range, lane, in, stride);
   }
+  if (lies_in_rows(*storage, columns, rows, lane)) {
+    const int64_t first = start + rows[row_range.first] + columns[column_range.first];
+    return transpose_lanes(lane, in, stride, storage->data() + first * bytes_of(lane), columns.stride(),
+                           row_range.count, column_range.count);
+  }
   alignas(64) std::byte flipped[kPieceRows * kPieceColumns * 8];
   for (int64_t column = 0; column < column_range.count; column += kPieceRows) {
     for (int64_t row = 0; row < row_range.count; row += kPieceColumns) {
@@ -104,6 +161,11 @@ void Matrices::write(int64_t batch, Range row_range, Range column_range, Lane la
       write_by_row(*storage, start, columns, few, rows, many, lane, flipped, many.count);
     }
   }
+}
+
+const std::byte* Matrices::in_place(int64_t batch, int64_t row, int64_t column, Lane lane) const {
+  if (!lies_in_rows(*storage, rows, columns, lane)) return nullptr;
+  return storage->data() + (base + batches[batch] + rows[row] + column) * bytes_of(lane);
 }
 
 void Matrices::prefetch(int64_t batch, Range row_range, Range column_range) const {

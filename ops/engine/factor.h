@@ -27,6 +27,7 @@ class Offsets {
   // Positions come in runs of this length, evenly spaced by `stride`.
   int64_t run() const { return run_; }
   int64_t stride() const { return stride_; }
+  bool is_even() const { return run_ == size_; }
   bool is_contiguous() const { return stride_ == 1 && run_ > 1; }
 
   // Calls `visit(position - range.first, offset, count)` for each run in the range.
@@ -61,6 +62,8 @@ struct Matrices {
   // out[row * stride + column], for the given ranges.
   void read(int64_t batch, Range row_range, Range column_range, Lane lane, std::byte* out, int64_t stride) const;
   void write(int64_t batch, Range row_range, Range column_range, Lane lane, const std::byte* in, int64_t stride) const;
+  // Where `read` would find the block as it wants it, with evenly spaced rows; null if it is not so.
+  const std::byte* in_place(int64_t batch, int64_t row, int64_t column, Lane lane) const;
   // Asks the cache for what `read` would touch.
   void prefetch(int64_t batch, Range row_range, Range column_range) const;
 

@@ -43,6 +43,12 @@ int Formula::checked(int index, int64_t extent) {
   return add({.kind = Step::Kind::Check, .args = {index}, .value = Scalar::of_integer(extent)});
 }
 
+int Formula::apply(StripKernel kernel, int arg) {
+  const int wide = apply(ScalarOp::Cast, DType::F64, {arg});
+  return apply(ScalarOp::Cast, dtype(arg),
+               {add({.kind = Step::Kind::Apply, .dtype = DType::F64, .args = {wide}, .op = StripOp(kernel)})});
+}
+
 int Formula::apply(ScalarOp op, DType result, std::vector<int> args) {
   const DType from = dtype(args.back());
   if (op == ScalarOp::Cast && from == result) return args[0];
@@ -56,9 +62,11 @@ int Formula::apply(ScalarOp op, DType result, std::vector<int> args) {
     return apply(ScalarOp::Mul, result, {args[0], args[0]});
   }
   const bool by_table = from == DType::F16 && element_count(extents_) >= kElementsWorthATable;
-  if (is_elementary(op) && op != ScalarOp::Sqrt && from != DType::F64 && !by_table) {
-    const int wide = apply(op, DType::F64, {apply(ScalarOp::Cast, DType::F64, std::move(args))});
-    return apply(ScalarOp::Cast, result, {wide});
+  const bool is_wide =
+      (is_elementary(op) && op != ScalarOp::Sqrt && !by_table) || (op == ScalarOp::Pow && is_float(from));
+  if (is_wide && from != DType::F64) {
+    for (int& arg : args) arg = apply(ScalarOp::Cast, DType::F64, {arg});
+    return apply(ScalarOp::Cast, result, {apply(op, DType::F64, std::move(args))});
   }
   return add({.kind = Step::Kind::Apply, .dtype = result, .args = std::move(args), .op = StripOp(op, from, result)});
 }

@@ -39,6 +39,8 @@ class Formula {
   // give zero: whoever builds the formula proves that no such value is used.
   int load(DType dtype, int slot, Layout layout, int offset = -1);
   int apply(ScalarOp op, DType result, std::vector<int> args);
+  // A function of one number that has a float64 kernel of its own.
+  int apply(StripKernel kernel, int arg);
   // The value of step `index`. It is a fault if that is not in [0, extent).
   int checked(int index, int64_t extent);
 

@@ -17,6 +17,13 @@ constexpr Lane lane_of(DType dtype) {
 }
 constexpr int64_t bytes_of(Lane lane) { return lane == Lane::Float ? 4 : 8; }
 
+// Whether the storage is in memory, in the very type of these lanes, so that kernels can read it in place.
+inline bool holds_lanes(const Storage& storage, Lane lane) {
+  const DType dtype = lane == Lane::Float ? DType::F32 : lane == Lane::Double ? DType::F64 : DType::I64;
+  return storage.dtype() == dtype && storage.data() &&
+         reinterpret_cast<uintptr_t>(storage.data()) % bytes_of(lane) == 0;
+}
+
 inline Scalar get_lane(Lane lane, const void* lanes, int64_t index) {
   if (lane == Lane::Integer) return Scalar::of_integer(static_cast<const int64_t*>(lanes)[index]);
   return Scalar::of_real(lane == Lane::Float ? static_cast<const float*>(lanes)[index]
@@ -33,6 +40,8 @@ void fill_lanes(Lane lane, void* lanes, int64_t count, Scalar value);
 
 // Elements first, first + stride, ... of a storage that is in memory or generated.
 void load_lanes(const Storage& from, int64_t first, int64_t stride, int64_t count, Lane lane, void* lanes);
+// From a storage in memory, of whole bytes. An address outside it gives zero.
+void gather_lanes(const Storage& from, const int64_t* addresses, int64_t count, Lane lane, void* lanes);
 // Rounds or wraps to the storage's type.
 void store_lanes(const Storage& to, int64_t first, int64_t stride, int64_t count, Lane lane, const void* lanes);
 void store_lanes(DType dtype, std::byte* to, int64_t stride, int64_t count, Lane lane, const void* lanes);

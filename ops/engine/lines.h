@@ -7,9 +7,10 @@
 
 namespace assay {
 
-using LineFunction = std::function<void(std::span<const Scalar> in, std::span<Scalar> out)>;
+// Both lines are its own to change, and have room after them for a strip's padding.
+using LineFunction = std::function<void(std::span<Scalar> in, std::span<Scalar> out)>;
 
 // Each line of x along `axis` gives one of `length` elements of `dtype`. Threads share out the lines.
-Tensor map_lines(const Term& x, size_t axis, int64_t length, DType dtype, LineFunction function);
+Tensor map_lines(const Tensor& x, size_t axis, int64_t length, DType dtype, Precision precision, LineFunction function);
 
 }  // namespace assay

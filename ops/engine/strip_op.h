@@ -12,6 +12,8 @@ class StripOp {
   // For Select, `from` is the type of the arms. An elementary function of float16 is read from a table.
   StripOp(ScalarOp op, DType from, DType to);
 
+  explicit StripOp(StripKernel kernel) : kernel_(kernel) {}
+
   // The strips hold `count` elements and have room for the padding after them. `out` may be `a`, except in a cast.
   void operator()(void* out, const void* a, const void* b, const void* c, int64_t count) const;
 

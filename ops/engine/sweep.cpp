@@ -223,7 +223,10 @@ void Sweep::reduce_along_lanes(Slots slots, int64_t first, int64_t last) const {
   const ScalarOp op = assignment_.reduction.value_or(ScalarOp::Add);
   const DType dtype = formula_.dtype(assignment_.value);
   const bool has_kernel = dtype == DType::F64 && op != ScalarOp::Mul;
-  const auto join = [&](Scalar& partial, Scalar value) { partial = apply(op, dtype, dtype, partial, value); };
+  const bool is_sum = dtype == DType::F64 && op == ScalarOp::Add;
+  const auto join = [&](Scalar& partial, Scalar value) {
+    partial = is_sum ? Scalar::of_real(partial.real + value.real) : apply(op, dtype, dtype, partial, value);
+  };
   Evaluator evaluator(formula_, registers_, slots, full_patch_.count());
   const size_t rank = formula_.extents().size();
   const int64_t turns = patch_count(spatial_dims_, rank);

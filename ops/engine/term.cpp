@@ -11,7 +11,7 @@
 namespace assay {
 
 struct Term::Node {
-  enum class Kind : uint8_t { Load, Constant, Position, Apply, Check };
+  enum class Kind : uint8_t { Load, Constant, Position, Apply, Check, NormalProbability };
 
   Kind kind = Kind::Load;
   TensorType type;
@@ -93,6 +93,7 @@ class Compiler {
     switch (node.kind) {
       case Node::Kind::Constant: return formula_.constant(dtype, node.value);
       case Node::Kind::Apply: return formula_.apply(node.op, dtype, std::move(args));
+      case Node::Kind::NormalProbability: return formula_.apply(simd().normal_probability, args[0]);
       case Node::Kind::Check: return formula_.checked(args[0], node.value.integer);
       case Node::Kind::Position: {
         Strides strides(shape_.size(), 0);
@@ -215,6 +216,11 @@ Term Term::broadcast_to(const Shape& target) const {
   Node node = *node_;
   node.type.shape = target;
   return Term(std::move(node));
+}
+
+Term Term::normal_probability() const {
+  return Term(
+      Node{.kind = Node::Kind::NormalProbability, .type = node_->type, .precision = precision(), .args = {node_}});
 }
 
 Term Term::checked(int64_t extent) const {

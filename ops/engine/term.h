@@ -30,6 +30,8 @@ class Term {
   Term like(double value) const;
   Term as(DType dtype) const;
   Term broadcast_to(const Shape& shape) const;
+  // That of the standard normal distribution below each element.
+  Term normal_probability() const;
   // As int64. An element outside [0, extent) is a fault.
   Term checked(int64_t extent) const;
 
@@ -69,8 +71,6 @@ inline Term exp(const Term& x) { return Term::apply(ScalarOp::Exp, {x}); }
 inline Term log(const Term& x) { return Term::apply(ScalarOp::Log, {x}); }
 inline Term log1p(const Term& x) { return Term::apply(ScalarOp::Log1p, {x}); }
 inline Term tanh(const Term& x) { return Term::apply(ScalarOp::Tanh, {x}); }
-// That of the standard normal distribution below x.
-inline Term normal_probability(const Term& x) { return 0.5 + 0.5 * Term::apply(ScalarOp::Erf, {x * 0.7071067811865476}); }
 inline Term sqrt(const Term& x) { return Term::apply(ScalarOp::Sqrt, {x}); }
 inline Term select(const Term& condition, const Term& a, const Term& b) {
   return Term::apply(ScalarOp::Select, {condition, a, b});

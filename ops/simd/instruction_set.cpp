@@ -1,4 +1,5 @@
 // The kernels of one instruction set. The Makefile compiles this file once for each.
+#include "ops/simd/composites.h"
 #include "ops/simd/layouts.h"
 #include "ops/simd/random.h"
 #include "ops/simd/strips.h"
@@ -17,9 +18,14 @@ extern const SimdKernels kKernels = {
     .strip = strip_kernel,
     .tile = tile_kernel,
     .widen_half = widen_half,
+    .widen_float = widen_float,
+    .narrow_double = narrow_double,
+    .widen_bytes = widen_bytes,
     .narrow_half = narrow_half,
     .look_up_by_half = look_up_by_half,
     .fold = fold,
+    .normal_probability = normal_probability,
+    .softmax = softmax,
     .transpose_words = transpose_words,
     .decode_fields = decode_fields,
     .look_up_halves = look_up_halves,

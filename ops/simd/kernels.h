@@ -65,10 +65,17 @@ struct SimdKernels {
   TileKernel (*tile)(Step step, int rows, int vectors);
 
   void (*widen_half)(const void* halves, float* out, int64_t count);
+  void (*widen_float)(const void* floats, double* out, int64_t count);
+  void (*narrow_double)(const double* values, void* out, int64_t count);
+  void (*widen_bytes)(const void* bytes, bool is_signed, float* out, int64_t count);
   void (*narrow_half)(const float* values, void* out, int64_t count);
   void (*look_up_by_half)(const float* table, const float* keys, float* out, int64_t count);  // padded
   // partials[i % kPartials] = op(that, values[i]), for Add, MaxOrNan or MinOrNan and a multiple of kPartials values.
   void (*fold)(ScalarOp op, double* partials, const double* values, int64_t count);
+  // The probability of the standard normal distribution below each float64, to a few units in the last place.
+  StripKernel normal_probability;
+  // out[i] = exp(in[i] - the largest) / their sum, which keeps kPartials partial sums. Both have room for padding.
+  void (*softmax)(double* in, double* out, int64_t count);
   void (*transpose_words)(const void* in, int64_t in_stride, void* out, int64_t out_stride, int64_t rows,
                           int64_t columns);
   void (*decode_fields)(const FieldPanel& panel, int64_t depth, int64_t lanes, float* out, int64_t out_stride);

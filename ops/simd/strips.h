@@ -109,9 +109,21 @@ void elementary_strip(void* out, const void* a, const void* /*unused*/, int64_t 
 
 inline SleefVector sigmoid(SleefVector x) { return 1 / (1 + ASSAY_SLEEF_VECTOR(exp)(-x)); }
 
+inline void power_strip(void* out, const void* a, const void* b, int64_t count) {
+  for (size_t byte = 0; byte < count * sizeof(double); byte += sizeof(SleefVector)) {
+    SleefVector x{};
+    SleefVector y{};
+    std::memcpy(&x, static_cast<const char*>(a) + byte, sizeof x);
+    std::memcpy(&y, static_cast<const char*>(b) + byte, sizeof y);
+    x = y == 2 ? x * x : ASSAY_SLEEF_VECTOR(pow)(x, y);
+    std::memcpy(static_cast<char*>(out) + byte, &x, sizeof x);
+  }
+}
+
 inline StripKernel double_kernel(ScalarOp op) {
   switch (op) {
     case ScalarOp::Rsqrt: return arithmetic_strip<ScalarOp::Rsqrt, double, false>;
+    case ScalarOp::Pow: return power_strip;
     case ScalarOp::Sigmoid: return elementary_strip<sigmoid>;
 #define ASSAY_CASE(op, name) \
   case ScalarOp::op: return elementary_strip<ASSAY_SLEEF_VECTOR(name)>;
