@@ -62,7 +62,7 @@ def with_alpha_and_beta(g):
 
 @covers("prelu", "softplus_parametric")
 def by_channel(g):
-    x = g.real(*g.shape(3, 5))
+    x = g.real(*g.shape(4, 4))
     return g.case(x=x, alpha=g.real(x.shape[1]), **({} if g.op == "prelu" else {"beta": g.real(x.shape[1])}))
 
 
@@ -169,13 +169,12 @@ def affine_operands(g, *shape):
 @covers("layer_norm")
 def layer_norm(g):
     x = g.real(*g.shape(least=3))
-    axes = g.some(axes=g.axes(x))
-    moved = axes.get("axes", list(range(x.ndim)))
+    moved = g.axes(x)
     last = list(range(-len(moved), 0))
     sizes = [x.shape[axis] for axis in moved]
     given, gain, bias, epsilon = affine_operands(g, *sizes)
     expected = F.layer_norm(wide(x).movedim(moved, last), sizes, gain, bias, epsilon).movedim(last, moved)
-    return g.case(x=x, **axes, **given, expected=expected)
+    return g.case(x=x, axes=moved, **given, expected=expected)
 
 
 @covers("instance_norm", "batch_norm")

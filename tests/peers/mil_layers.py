@@ -87,7 +87,8 @@ def conv(g):
     pad, margins = padding(g, extents, reaches, given["strides"])
     more, real_weight = g.some(bias=g.real(outputs)), wide(weight)
     if g.op == "conv_quantized":
-        weight = g.ints(0, 255, *weight.shape, dtype=g.dtype)
+        more = {}  # coremltools wants a bias of the weight's type, and gives that no meaning
+        weight = g.ints(0, 255, *weight.shape, dtype="uint8")
         more |= {"quantization_type": "linear", "quant_scale": g.real(outputs) / 64, "quant_bias": g.real(outputs)}
         real_weight = (wide(weight).movedim(0, -1) * wide(more["quant_scale"]) + wide(more["quant_bias"])).movedim(
             -1, 0
@@ -133,7 +134,7 @@ def pool(g):
     elif g.op == "max_pool":
         expected = getattr(F, f"max_pool{rank}d")(padded(wide(x), margins, -np.inf), *window)
     elif g.op == "l2_pool":
-        expected = getattr(F, f"lp_pool{rank}d")(padded(wide(x), margins), 2, *window)
+        expected = (average(padded(wide(x), margins) ** 2, *window) * sizes.prod()).sqrt()
     else:
         share = average(padded(wide(x) * 0 + 1, margins), *window) if excludes else 1
         expected = average(padded(wide(x), margins), *window) / share
@@ -238,7 +239,7 @@ def crop_resize(g):
     ]
     crops = np.stack([np.reshape(resized(part, sizes, sampling), (*x.shape[:2], *sizes)) for part in parts])
 
-    given |= g.some(normalized_coordinates=g.flag(), spatial_scale=(np.float32 if g.opset >= 17 else g.dtype.type)(0.5))
+    given |= g.some(normalized_coordinates=g.flag(), spatial_scale=np.float32(0.5))
     given |= g.some(box_coordinate_mode=g.pick("CORNERS", "CENTER_SIZE") + g.pick("_HEIGHT_FIRST", "_WIDTH_FIRST"))
     mode = given.get("box_coordinate_mode", "")
     pairs = np.stack([(starts + ends) / 2, ends - starts] if "CENTER" in mode else [starts, ends], 1)

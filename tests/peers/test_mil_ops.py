@@ -20,6 +20,7 @@ from mil_case import (
     opsets_of,
     spec_of,
     types,
+    widened,
 )
 from mil_support import call, convert, run
 
@@ -43,11 +44,15 @@ def test_op(op, opset, tmp_path):
     inputs = {f"c{i}_{name}": value for i, case in enumerate(cases) for name, value in inputs_of(case).items()}
     inputs = inputs or {"unused": np.zeros(1, "float32")}
     checks = []
-    with Function({name: spec_of(value) for name, value in inputs.items()}, TARGETS[opset]) as function:
+    # An ios15 model cannot take float16, and coremltools mistypes the program when it repairs that.
+    specs = {name: spec_of(widened(value) if opset == 15 else value) for name, value in inputs.items()}
+    with Function(specs, TARGETS[opset]) as function:
         for i, case in enumerate(cases):
 
             def feed(name, value, prefix=f"c{i}_"):
                 variable = function.inputs[prefix + name]
+                if opset == 15 and value.dtype == np.float16:
+                    variable = mb.cast(x=variable, dtype="fp16")
                 return variable if np.ndim(value) > 0 else mb.squeeze(x=variable)
 
             results, expected = add_op(case, feed), case.expected
