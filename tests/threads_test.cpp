@@ -137,6 +137,23 @@ for ty in T.thread_binding(3, thread="threadIdx.y"):
                   "T.address_of(s[0]), x[tx])") == Numbers{10, 10, 11, 13});
 }
 
+TEST_CASE("a host function launches the kernels that it calls") {
+  const std::string device = replaced(prim_func("p: T.handle('float32'), q: T.handle('float32'), k: T.int32", R"(
+T.func_attr({"tirx.kernel_launch_params": ["threadIdx.x"]})
+a = T.decl_buffer((4,), data=p)
+b = T.decl_buffer((4,), data=q)
+tx = T.launch_thread("threadIdx.x", 4)
+b[tx] = a[3 - tx] + k
+return 0)"),
+                                      "main", "turn");
+  const std::string host = prim_func("x: T.Buffer((4,)), y: T.Buffer((4,))", R"(
+t = T.alloc_buffer((4,))
+T.call_ffi_kernel("turn", x.data, t.data, 10, 4)
+T.call_packed("turn", t.data, y.data, 100, 4))");
+  CHECK(output(device + host, input(counting(4))) == counting(4, 110));
+  CHECK_HAS(failure(device + replaced(host, "100, 4", "100, 3"), input(counting(4))), "nothing writes y[3]");
+}
+
 TEST_CASE("blocks give the same bits on any number of cores, even where they meet") {
   const std::string program = prim_func("y: T.Buffer((64, 32))", R"(
 bx = T.launch_thread("blockIdx.x", 64)

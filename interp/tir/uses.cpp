@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 
 namespace assay::tir {
@@ -29,7 +30,12 @@ struct Flow {
 class UseFinder {
  public:
   UseFinder(const Kernel& kernel, const Symbols& symbols, const std::vector<Tensor>& given)
-      : kernel_(kernel), symbols_(symbols), given_(given), flows_(given.size()), variables_(kernel.symbols.size()) {
+      : kernel_(kernel),
+        symbols_(symbols),
+        given_(given),
+        flows_(given.size()),
+        variables_(kernel.symbols.size()),
+        is_flat_(std::ranges::any_of(kernel.buffers, [](const Buffer& buffer) { return buffer.owner >= 0; })) {
     for (int id = 0; id < std::ssize(given); ++id) {
       if (given[id]) flows_[id].parameters = {id};
     }
@@ -74,6 +80,7 @@ class UseFinder {
     for (const Stmt& stmt : body) {
       target_ = stmt.kind == Stmt::Kind::Store ? elements_in(stmt.id) : 0;
       if (stmt.kind == Stmt::Kind::Let) variables_[stmt.id] = flow_of(*stmt.exprs[0]);
+      if (stmt.kind == Stmt::Kind::Let && is_flat_) bindings_[stmt.id] = stmt.exprs[0].get();
       if (stmt.kind == Stmt::Kind::Store) store(stmt, turns);
       if (stmt.kind == Stmt::Kind::Tiles) move_tiles(stmt, turns);
       walk(stmt.body, stmt.kind == Stmt::Kind::For ? turns * size_of(*stmt.exprs[1]) : turns);
@@ -83,16 +90,27 @@ class UseFinder {
 
   void store(const Stmt& stmt, double turns) {
     note_indices(stmt.id, stmt.exprs);
-    const Expr& value = *stmt.value;
+    const bool is_bound = stmt.value->kind == Expr::Kind::Variable && bindings_.contains(stmt.value->id);
+    const Expr& value = is_bound ? *bindings_.at(stmt.value->id) : *stmt.value;
     const int target = kernel_.owner_of(stmt.id);
     if (is(value, ScalarOp::Add) && source_of(*value.args[0]) == target) {
       const Expr& term = *without_casts(value.args[1]);
-      if (is(term, ScalarOp::Mul)) products_.push_back({flow_of(*term.args[0]), flow_of(*term.args[1]), turns, target});
+      if (is(term, ScalarOp::Mul)) add({flow_of(*term.args[0]), flow_of(*term.args[1]), turns, target});
       pass_totals(source_of(term), target);  // partial sums are added up
     }
     // A thread's own sums are too few to say how many there are in all.
-    if (kernel_.is_per_thread) for_each_expr(value, [&](const Expr& part) { pass_totals(source_of(part), target); });
+    if (kernel_.is_per_thread || is_flat_)
+      for_each_expr(value, [&](const Expr& part) { pass_totals(source_of(part), target); });
     flows_[target].join(flow_of(value));
+  }
+
+  // Lowering unrolls one sum into many statements.
+  void add(const Product& product) {
+    const auto same = std::ranges::find_if(products_, [&](const Product& other) {
+      return is_flat_ && other.total == product.total && other.a.parameters == product.a.parameters &&
+             other.b.parameters == product.b.parameters;
+    });
+    same == products_.end() ? products_.push_back(product) : void(same->count += product.count);
   }
 
   void move_tiles(const Stmt& stmt, double turns) {
@@ -104,8 +122,7 @@ class UseFinder {
     const BufferTile& a = stmt.tiles[2];
     const BufferTile& b = stmt.tiles[3];
     const double warps = kernel_.is_per_thread ? turns / kWarpSize : turns;
-    products_.push_back(
-        {flows_[source_of(*a.first)], flows_[source_of(*b.first)], warps * a.rows * a.columns * b.columns, target});
+    add({flows_[source_of(*a.first)], flows_[source_of(*b.first)], warps * a.rows * a.columns * b.columns, target});
     flows_[target].is_copy = false;
   }
 
@@ -173,8 +190,10 @@ class UseFinder {
   const Kernel& kernel_;
   const Symbols& symbols_;
   const std::vector<Tensor>& given_;
-  std::vector<Flow> flows_;      // by buffer
-  std::vector<Flow> variables_;  // by symbol
+  std::vector<Flow> flows_;              // by buffer
+  std::vector<Flow> variables_;          // by symbol
+  bool is_flat_;                         // it has aliases, as lowered kernels do
+  std::map<int, const Expr*> bindings_;  // of such a kernel, by symbol
   std::vector<Product> products_;
   double target_ = 0;  // elements in the buffer being stored to
 };

@@ -120,6 +120,15 @@ Interval Space::range(const Affine& form) const {
 
 bool Space::proves(const Affine& form, const Bounds& facts) const {
   if (range(form).low >= 0) return true;
+  // Facts about single digits, as around padding, can be used all at once.
+  Affine least = form;
+  for (const Affine& fact : facts) {
+    if (fact.terms.size() != 1) continue;
+    const auto [atom, coefficient] = *fact.terms.begin();
+    if (const int64_t multiple = least.coefficient(atom) / coefficient; multiple > 0 && range(fact).low < 0)
+      least = least - fact * multiple;
+  }
+  if (range(least).low >= 0) return true;
   return std::ranges::any_of(facts, [&](const Affine& fact) {
     if (fact.is_constant()) return false;
     const auto [atom, coefficient] = *fact.terms.begin();

@@ -68,7 +68,7 @@ class Space {
   Affine without_remainders(const Affine& form);
 
   Interval range(const Affine& form) const;
-  // Whether form >= 0 follows from the digits' ranges and at most one of `facts`.
+  // Whether form >= 0 follows from the digits' ranges and `facts`, of which it combines only those on single atoms.
   bool proves(const Affine& form, const Bounds& facts) const;
   bool proves_within(const Affine& form, int64_t extent, const Bounds& facts) const;
 

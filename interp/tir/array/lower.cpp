@@ -1,6 +1,7 @@
 // Flattens a kernel's loops into stages.
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "interp/tir/array/passes.h"
 
@@ -12,7 +13,11 @@ constexpr size_t kMostStages = 256;  // each pair of them may need a proof
 class Lowering {
  public:
   explicit Lowering(const Launch& launch)
-      : launch_(launch), kernel_(launch.kernel), variables_(kernel_.symbols.size()), leading_(kernel_.buffers.size()) {
+      : launch_(launch),
+        kernel_(launch.kernel),
+        variables_(kernel_.symbols.size()),
+        leading_(kernel_.buffers.size()),
+        is_flattened_(kernel_.buffers.size()) {
     for (size_t id = 0; id < variables_.size(); ++id) {
       if (const auto& value = launch.symbols[id]) variables_[id] = make_constant(kernel_.symbols[id].dtype, *value);
     }
@@ -23,7 +28,9 @@ class Lowering {
                                  .stored = given && !launch.is_result[id] ? given.storage().dtype() : buffer.dtype,
                                  .is_given = static_cast<bool>(given),
                                  .is_result = launch.is_result[id]});
+      if (buffer.owner >= 0) is_flattened_[buffer.owner] = true;
     }
+    for (size_t id = 0; id < kernel_.buffers.size(); ++id) flatten(id, 0);
   }
 
   Program run() && {
@@ -34,7 +41,10 @@ class Lowering {
  private:
   NodePtr lower(const Expr& expr) {
     if (expr.kind == Expr::Kind::Constant) return make_constant(expr.dtype, expr.value);
-    if (expr.kind == Expr::Kind::Variable) return variables_[expr.id];
+    if (expr.kind == Expr::Kind::Variable) {
+      if (stale_.contains(expr.id)) throw Unproven("a binding is used after a store to what it read");
+      return variables_[expr.id];
+    }
     if (expr.kind == Expr::Kind::Load)
       return make_load(expr.dtype, kernel_.owner_of(expr.id), lower_indices(expr.id, expr.args));
     if (expr.op == ScalarOp::Fma) throw Unproven("it has a fused multiply-add");
@@ -51,22 +61,14 @@ class Lowering {
     const int owner = kernel_.owner_of(buffer);
     std::vector<NodePtr> indices;
     for (const int digit : leading_[owner]) indices.push_back(make_index(DType::I64, Affine::of(digit)));
-    if (view.owner < 0) {
-      for (const ExprPtr& expr : exprs) indices.push_back(lower(*expr));
-      return indices;
-    }
-    const Shape& shape = program_.arrays[owner].type.shape;
-    if (exprs.size() != 1 || !view.strides.empty() || view.declared != kernel_.buffers[owner].declared ||
-        shape.size() == indices.size() || element_count(shape) == 0)
+    if (is_flattened_[owner] &&
+        (exprs.size() != 1 || !view.strides.empty() || view.declared != kernel_.buffers[owner].declared))
       throw Unproven("an alias does more than flatten its buffer");
-    const NodePtr flat = lower(*exprs[0]);
-    if (flat->kind != Node::Kind::Index) throw Unproven("the index into an alias is not affine");
-    const Affine element = flat->form + (view.offset ? lower_number(*view.offset) : 0);
-    const Strides strides = row_major_strides(shape);
-    for (size_t first = indices.size(), axis = first; axis < shape.size(); ++axis) {
-      const Affine row = program_.space.quotient(element, strides[axis]);
-      indices.push_back(make_index(DType::I64, axis == first ? row : program_.space.remainder(row, shape[axis])));
-    }
+    for (const ExprPtr& expr : exprs) indices.push_back(lower(*expr));
+    if (view.offset)
+      indices.back() = make_apply(program_.space, ScalarOp::Add, DType::I64,
+                                  {make_apply(program_.space, ScalarOp::Cast, DType::I64, {indices.back()}),
+                                   make_index(DType::I64, {lower_number(*view.offset)})});
     return indices;
   }
 
@@ -77,12 +79,27 @@ class Lowering {
   }
 
   // A value that the loops compute once, but each stage will compute for itself.
-  NodePtr lower_repeatable(const Expr& expr) {
+  NodePtr lower_repeatable(const Expr& expr, const std::function<void(int array)>& note_read) {
     NodePtr node = lower(expr);
     Bounds none;
-    for_each_load(*node, none, [&](const Node& load, const Bounds&) { must_not_change_.insert(load.array); });
+    for_each_load(*node, none, [&](const Node& load, const Bounds&) { note_read(load.array); });
     if (node->can_fault) throw Unproven("a binding or condition can fault");
     return node;
+  }
+
+  void lower_binding(const Stmt& stmt, const Stage& around) {
+    variables_[stmt.id] =
+        lower_repeatable(*stmt.exprs[0], [&](int array) { readers_[array].emplace_back(stmt.id, around.loops); });
+  }
+
+  // A binding that has read `array` is good up to and including the next store to it, unless that store is in a further
+  // loop, where it comes before the next turn's use.
+  void outdate_readers(int array, const Stage& store) {
+    for (const auto& [symbol, loops] : std::exchange(readers_[array], {})) {
+      if (store.loops.size() > loops.size() && std::equal(loops.begin(), loops.end(), store.loops.begin()))
+        throw Unproven("a binding reads what a later loop changes");
+      stale_.insert(symbol);
+    }
   }
 
   // `around` has the loops and conditions so far.
@@ -90,7 +107,7 @@ class Lowering {
     for (const Stmt& stmt : body) {
       switch (stmt.kind) {
         case Stmt::Kind::Block: lower(stmt.body, around); break;
-        case Stmt::Kind::Let: variables_[stmt.id] = lower_repeatable(*stmt.exprs[0]); break;
+        case Stmt::Kind::Let: lower_binding(stmt, around); break;
         case Stmt::Kind::For: lower_loop(stmt, around); break;
         case Stmt::Kind::If: lower_branch(stmt, around); break;
         case Stmt::Kind::Store: lower_store(stmt, around); break;
@@ -119,7 +136,7 @@ class Lowering {
   }
 
   void lower_branch(const Stmt& stmt, const Stage& around) {
-    const NodePtr condition = lower_repeatable(*stmt.exprs[0]);
+    const NodePtr condition = lower_repeatable(*stmt.exprs[0], [&](int array) { must_not_change_.insert(array); });
     const size_t stages_before = program_.stages.size();
     for (const bool truth : {true, false}) {
       Stage inside = around;
@@ -139,22 +156,32 @@ class Lowering {
 
   void lower_allocation(const Stmt& stmt, const Stage& around) {
     Shape& shape = program_.arrays[stmt.id].type.shape;
+    shape.clear();
     leading_[stmt.id] = around.digits;
     for (const int digit : around.digits) shape.push_back(program_.space.extent(digit));
     for (const ExprPtr& size : kernel_.buffers[stmt.id].shape) shape.push_back(lower_number(*size));
     element_count(shape);
+    flatten(stmt.id, around.digits.size());
+  }
+
+  void flatten(size_t buffer, size_t leading_axes) {
+    Shape& shape = program_.arrays[buffer].type.shape;
+    if (!is_flattened_[buffer]) return;
+    const int64_t count = element_count(Shape(shape.begin() + static_cast<int64_t>(leading_axes), shape.end()));
+    shape.resize(leading_axes);
+    shape.push_back(count);
   }
 
   void lower_store(const Stmt& stmt, Stage stage) {
     stage.array = kernel_.owner_of(stmt.id);
-    if (must_not_change_.contains(stage.array))
-      throw Unproven("a binding or condition reads what a later store changes");
+    if (must_not_change_.contains(stage.array)) throw Unproven("a condition reads what a later store changes");
     if (program_.stages.size() == kMostStages) throw Unproven("it has too many stores");
     for (const NodePtr& index : lower_indices(stmt.id, stmt.exprs)) {
       if (index->kind != Node::Kind::Index) throw Unproven("the index of a store is not affine");
       stage.indices.push_back(index->form);
     }
     stage.value = lower(*stmt.value);
+    outdate_readers(stage.array, stage);
     stage.substitute(program_.space, {});
     if (!stage.is_dead()) program_.stages.push_back(std::move(stage));
   }
@@ -164,7 +191,10 @@ class Lowering {
   Program program_;
   std::vector<NodePtr> variables_;
   std::vector<std::vector<int>> leading_;  // by buffer: the digits of the loops that it is allocated in
+  std::vector<bool> is_flattened_;         // by buffer: it has aliases, so its array has one axis in place of its own
   std::set<int> must_not_change_;
+  std::map<int, std::vector<std::pair<int, std::vector<int>>>> readers_;  // by array: bindings, with their loops
+  std::set<int> stale_;                                                   // bindings
   int loop_count_ = 0;
 };
 

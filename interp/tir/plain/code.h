@@ -109,6 +109,7 @@ Handler check_index(bool varies);
 Handler move(bool varies);
 Handler load(DType held, bool varies, bool is_watched);
 Handler store(DType held, bool varies, bool is_watched);
+Handler sum_of_product(DType product, DType sum, bool varies);  // null for types that have none
 void round_either_way(Machine& machine, const Instruction& instruction);
 void allocate(Machine& machine, const Instruction& instruction);
 void run_tiles(Machine& machine, const Instruction& instruction);

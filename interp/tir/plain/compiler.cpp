@@ -1,5 +1,6 @@
 #include "interp/tir/plain/compiler.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "ir/error.h"
@@ -9,6 +10,23 @@ namespace {
 
 constexpr double kCyclesPerAccess = 15;
 constexpr double kUsualTurns = 16;  // of a loop whose length depends on data
+
+bool is(const Expr& expr, ScalarOp op) { return expr.kind == Expr::Kind::Apply && expr.op == op; }
+
+const Expr& without_widening(const Expr& expr) {
+  return is(expr, ScalarOp::Cast) && widens(expr.args[0]->dtype, expr.dtype) ? without_widening(*expr.args[0]) : expr;
+}
+
+// One whose indices neither load nor fault, so that they can be computed early.
+bool is_simple_load(const Expr* load) {
+  bool is_simple = load->kind == Expr::Kind::Load;
+  for_each_expr(*load, [&](const Expr& part) {
+    const bool may_fault =
+        part.kind == Expr::Kind::Apply && can_fault(part.op, part.dtype) && part.args[1]->kind != Expr::Kind::Constant;
+    is_simple &= &part == load || (part.kind != Expr::Kind::Load && !may_fault);
+  });
+  return is_simple;
+}
 
 bool has_jumps(const Body& body) {
   bool has_some = false;
@@ -261,6 +279,30 @@ Form Compiler::value(const Expr& expr) {
     return form_of(loaded);
   }
   if (expr.op == ScalarOp::Select) return selection(expr);
+  if (const std::optional<Form> sum = is_literal_ ? std::nullopt : fused_sum(expr)) return *sum;
+  return operation(expr);
+}
+
+// `c + a * b` on three loads, where kernels spend their time, gets one instruction that tries a shortcut first.
+std::optional<Form> Compiler::fused_sum(const Expr& expr) {
+  if (!is(expr, ScalarOp::Add) || !is(without_widening(*expr.args[1]), ScalarOp::Mul)) return std::nullopt;
+  const Expr& product = without_widening(*expr.args[1]);
+  const std::array loads = {expr.args[0].get(), &without_widening(*product.args[0]),
+                            &without_widening(*product.args[1])};
+  if (!sum_of_product(product.dtype, expr.dtype, false) || !std::ranges::all_of(loads, is_simple_load))
+    return std::nullopt;
+  for (const Expr* each : loads) access(each->id, each->args);  // their index arithmetic comes first
+  Form sum;
+  Code steps = nested([&] { sum = operation(expr); });
+  constexpr size_t kSteps = 5;
+  const Handler shortcut = steps.size() == kSteps ? sum_of_product(product.dtype, expr.dtype, varies(sum)) : nullptr;
+  sum.terms[0].atom.level = emitter_.level();
+  emitter_.emit(
+      {.run = shortcut ? shortcut : simple_branch, .a = emitter_.register_of(constant(1)), .body = std::move(steps)});
+  return sum;
+}
+
+Form Compiler::operation(const Expr& expr) {
   std::vector<Form> args;
   for (const ExprPtr& arg : expr.args) args.push_back(value(*arg));
   if (expr.op == ScalarOp::RoundAway && is_float(expr.dtype) && !launch_.rounding) {

@@ -29,6 +29,8 @@ class Compiler {
   void add_tiles(const Stmt& stmt);
   Form value(const Expr& expr);
   Form size(const Expr& expr);
+  Form operation(const Expr& expr);
+  std::optional<Form> fused_sum(const Expr& expr);
   Form selection(const Expr& expr);
   Instruction access(int buffer, const std::vector<ExprPtr>& indices);
   Details& describe_work(const Stmt& stmt, double cycles_before);

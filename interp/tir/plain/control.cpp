@@ -11,7 +11,7 @@ using State = Machine::State;
 constexpr int64_t kMostTurns = int64_t{1} << 28;  // of one while loop, summed over its threads
 constexpr int64_t kMostBlocks = int64_t{1} << 40;
 
-void run_turn(Machine& machine, const Instruction& in, int64_t count) {
+[[gnu::always_inline]] inline void run_turn(Machine& machine, const Instruction& in, int64_t count) {
   machine.uniform(in.out).value.integer = count;
   if (machine.watcher) machine.watcher->enter(*in.stmt, count);
   machine.execute(in.body);

@@ -261,7 +261,7 @@ Form Emitter::apply(ScalarOp op, DType from, DType to, const std::vector<Form>& 
       !can_fault(op, from) || (is_shift(op) ? second.low >= 0 && second.high < bits_of(from) : second.low > 0);
   if (!is_literal && is_safe && operand_count(op) < 3) {
     if (a.is_constant() && b.is_constant()) return {.constant = assay::apply(op, from, to, a.constant, b.constant)};
-    if (op == Cast && is_float(from) && (to == DType::F64 || (to == DType::F32 && from != DType::F64))) return a;
+    if (op == Cast && widens(from, to)) return a;
     if (auto form = is_float(from) || from == DType::U64 ? std::nullopt : simplified(op, to, a, b)) return *form;
   }
   Instruction instruction{.op = op, .from = from, .to = to, .expr = expr};

@@ -23,6 +23,10 @@ inline Form form_of(const Atom& atom) { return {.terms = {{atom}}}; }
 // a + b * factor, with no wrapping.
 Form add(Form a, const Form& b, int64_t factor = 1);
 bool varies(const Form& form);
+// Whether the cast keeps every floating-point value, and so is no instruction.
+constexpr bool widens(DType from, DType to) {
+  return is_float(from) && (to == DType::F64 || (to == DType::F32 && from != DType::F64));
+}
 
 class Emitter {
  public:
@@ -31,6 +35,7 @@ class Emitter {
   int32_t threads = 1;  // that a register may need room for
   const Place* place = nullptr;
 
+  size_t level() const { return scopes_.size() - 1; }
   void open_scope();
   Code close_scope();
   void emit(Instruction instruction);

@@ -76,9 +76,11 @@ void Machine::share_out(const Instruction& instruction, int64_t count,
   for (const int id : instruction.details->written) memory[id].claims = nullptr;
 }
 
-void Machine::claim_anew(const Memory& cells, int64_t cell) const {
-  uint32_t nobody = 0;
-  if (!cells.claims[cell].compare_exchange_strong(nobody, worker_, std::memory_order_relaxed)) throw WorkersMet();
+void Machine::claim(const Memory& cells, int64_t cell) const {
+  uint32_t holder = 0;
+  if (cells.claims && !cells.claims[cell].compare_exchange_strong(holder, worker_, std::memory_order_relaxed) &&
+      holder != worker_)
+    throw WorkersMet();
 }
 
 void Machine::throw_steering(Poison poison, const Instruction& instruction, const char* role) {

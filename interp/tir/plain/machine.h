@@ -108,9 +108,7 @@ class Machine {
   // Any access, with every check. `load` is the expression, and `buffer` its own.
   Datum load(const Instruction& instruction, const Expr& load, int64_t element, int thread);
   void store(const Instruction& instruction, int64_t element, int thread, const Datum& datum);
-  void claim(const Memory& cells, int64_t cell) const {
-    if (cells.claims && cells.claims[cell].load(std::memory_order_relaxed) != worker_) claim_anew(cells, cell);
-  }
+  uint32_t worker() const { return worker_; }
 
   Poison new_poison() { return bad_loads_ = std::min(bad_loads_ + 1, kLastPoison); }
 
@@ -125,7 +123,7 @@ class Machine {
 
  private:
   [[noreturn]] static void throw_steering(Poison poison, const Instruction& instruction, const char* role);
-  void claim_anew(const Memory& cells, int64_t cell) const;
+  void claim(const Memory& cells, int64_t cell) const;
   int64_t value_of(const Form& form, int thread) const;
   Error bad_access(const Instruction& instruction, const Expr* load, int64_t element, int thread) const;
 
@@ -136,6 +134,10 @@ class Machine {
   Poison bad_loads_ = 0;
   uint32_t worker_ = 0;
 };
+
+// A load or a store for one thread, with every check.
+void load_one(Machine& machine, const Instruction& instruction, int thread);
+void store_one(Machine& machine, const Instruction& instruction, int thread);
 
 // Calls `visit` on each active thread, or only once if `kVaries` is false.
 template <bool kVaries, class Visit>

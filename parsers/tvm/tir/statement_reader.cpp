@@ -31,8 +31,6 @@ void StatementReader::read(const PyStatement& definition) {
   find_mutable_names(definition.body);
   kernel_.parameters.resize(definition.parameters.size(), {true, -1});
   kernel_.body = builder_.collect([&] {
-    for (const PyStatement& size : definition.type_parameters)
-      builder_.declare(size.target.text, parse_dtype(size.annotation.builtin()).value_or(DType::I64));
     // A size may be used in the signature before a parameter or the body declares it.
     for (size_t i = 0; i < definition.parameters.size(); ++i) {
       if (const auto dtype = parse_dtype(definition.parameters[i].annotation.builtin()))
@@ -238,9 +236,9 @@ void StatementReader::read_with(const PyStatement& statement) {
   for (Stmt& stmt : body) builder_.emit(std::move(stmt));
 }
 
-void read_kernel(const PyStatement& definition, Module& module) {
+void read_kernel(const PyStatement& definition, std::span<const PyStatement> siblings, Module& module) {
   module.kernels.push_back({.name = std::string(definition.target.text), .span = definition.target.span});
-  StatementReader(module.kernels.back(), module, {}).read(definition);
+  StatementReader(module.kernels.back(), module, siblings).read(definition);
 }
 
 }  // namespace assay::tvm
