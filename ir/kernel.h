@@ -26,9 +26,6 @@ struct Buffer {
   // The type whose bits an alias of another type sees. It stays as it is when `dtype` is widened.
   DType declared = DType::F32;
   bool is_internal = false;  // not in the text: it serves to spell out an intrinsic
-  // For a buffer that nothing writes, and that stands for a value which the text leaves open: the topic to ask the
-  // user about if a result depends on it.
-  std::string open_question;
 };
 
 // A matrix within a buffer of one axis.
@@ -91,7 +88,7 @@ struct Kernel {
   // Whether it has GPU semantics: each outermost loop that is bound to a thread is a launch, in which the threads of a
   // block advance together. If not, such loops are ordinary ones.
   bool is_per_thread = false;
-  bool is_lowered = false;  // it has T.launch_thread and no blocks
+  bool is_lowered = false;  // it has T.launch_thread, and nothing shows that TVM has yet to insert its barriers
   // If intrinsics need them, the first of six symbols that each launch sets: threadIdx.x, .y and .z, then their
   // extents.
   int thread_symbols = -1;
@@ -119,6 +116,10 @@ void for_each_expr(const Stmt& stmt, const Visit& visit) {
     for_each_expr(*tile.row_stride, visit);
     for_each_expr(*tile.column_stride, visit);
   }
+}
+
+inline bool is_jump(const Stmt& stmt) {
+  return stmt.kind == Stmt::Kind::Break || stmt.kind == Stmt::Kind::Continue || stmt.kind == Stmt::Kind::Return;
 }
 
 inline bool writes(const Stmt& stmt) { return stmt.kind == Stmt::Kind::Store || stmt.kind == Stmt::Kind::Tiles; }

@@ -30,10 +30,6 @@ std::string element_name(const std::string& tensor, const Shape& shape, int64_t 
 // results, by buffer.
 std::vector<Tensor> run_plain(const Launch& launch);
 
-inline bool is_jump(const Stmt& stmt) {
-  return stmt.kind == Stmt::Kind::Break || stmt.kind == Stmt::Kind::Continue || stmt.kind == Stmt::Kind::Return;
-}
-
 struct ThreadId {
   std::array<int64_t, 3> block = {};
   std::array<int, 3> thread = {};

@@ -32,7 +32,8 @@ bool returns_scalar(const PyStatement& definition) {
          std::all_of(definition.body.begin(), definition.body.end() - 1, is_preamble);
 }
 
-void read_definition(const PyStatement& definition, const ModuleScope& scope, Module& module) {
+void read_definition(const PyStatement& definition, std::span<const PyStatement> siblings, const ModuleScope& scope,
+                     Module& module) {
   const std::string& name = scope.names.at(std::string(definition.target.text));
   if (module.find_function(name) || module.find_kernel(name))
     throw bad_input("{} is defined twice", definition.target.text).at(definition.target.span);
@@ -42,7 +43,7 @@ void read_definition(const PyStatement& definition, const ModuleScope& scope, Mo
     return;
   }
   const size_t known = module.unsupported.size();
-  read_kernel(definition, module);
+  read_kernel(definition, siblings, module);
   module.kernels.back().name = name;
   module.kernels.back().symbol = symbol;
   for (size_t i = known; i < module.unsupported.size(); ++i) module.unsupported[i].function = name;
@@ -81,7 +82,8 @@ void parse(const Source& source, Module& module) {
       if (const std::string symbol = global_symbol(definition); !symbol.empty())
         scope.names.try_emplace(symbol, scope.names[name]);
     }
-    for (const PyStatement& definition : outlines[i].definitions) read_definition(definition, scope, module);
+    for (const PyStatement& definition : outlines[i].definitions)
+      read_definition(definition, outlines[i].definitions, scope, module);
   }
 }
 

@@ -1,6 +1,8 @@
 // TVMScript: Relax functions and TIR kernels, in modules or on their own, with any text around them.
 #pragma once
 
+#include <span>
+
 #include "ir/graph.h"
 #include "parsers/tvm/syntax.h"
 
@@ -19,7 +21,8 @@ struct ModuleScope {
   std::optional<std::map<std::string, std::vector<Tensor>>> metadata;
 };
 
-void read_kernel(const PyStatement& definition, Module& module);
+// `siblings` are the definitions of its module, which it may call.
+void read_kernel(const PyStatement& definition, std::span<const PyStatement> siblings, Module& module);
 Function& read_function(const PyStatement& definition, std::string name, const ModuleScope& scope, Module& module);
 
 }  // namespace assay::tvm
