@@ -5,42 +5,52 @@
 
 #include "ir/error.h"
 #include "ir/numerals.h"
+#include "ops/lookup.h"
 
 namespace assay {
 
 // X(name, title): `name_ops()` returns the family's entries.
-#define ASSAY_OP_FAMILIES(X)                  \
-  X(arithmetic, "Arithmetic")                 \
-  X(logic, "Comparison and logic")            \
-  X(activation, "Activations")                \
-  X(reduction, "Reductions")                  \
-  X(ordering, "Sorting and scanning")         \
-  X(normalization, "Normalization")           \
-  X(product, "Matrix products")               \
-  X(attention, "Attention")                   \
-  X(convolution, "Convolution")               \
-  X(pooling, "Pooling")                       \
-  X(recurrent, "Recurrent layers")            \
-  X(creation, "Making tensors")               \
-  X(random, "Random numbers")                 \
-  X(shape, "Shapes")                          \
-  X(slicing, "Slices")                        \
-  X(indexing, "Gather and scatter")           \
-  X(block, "Padding and blocks")              \
-  X(resize, "Resizing")                       \
-  X(sampling, "Sampling images")              \
-  X(detection, "Detection")                   \
-  X(compression, "Palettes")                  \
-  X(quantization, "Quantization")             \
-  X(sparsity, "Sparse weights")               \
-  X(control, "Control flow, lists and state") \
-  X(allocation, "Memory")                     \
-  X(shape_heap, "The shape heap")             \
-  X(object, "Tuples, closures and shapes")    \
-  X(kv_cache, "KV caches")                    \
-  X(paged_cache, "Paged KV caches")           \
-  X(rnn_state, "RNN states")                  \
-  X(sequence, "The sequences of those two")   \
+#define ASSAY_OP_FAMILIES(X)                           \
+  X(arithmetic, "Arithmetic")                          \
+  X(logic, "Comparison and logic")                     \
+  X(activation, "Activations")                         \
+  X(reduction, "Reductions")                           \
+  X(ordering, "Sorting and scanning")                  \
+  X(normalization, "Normalization")                    \
+  X(product, "Matrix products")                        \
+  X(attention, "Attention")                            \
+  X(convolution, "Convolution")                        \
+  X(pooling, "Pooling")                                \
+  X(recurrent, "Recurrent layers")                     \
+  X(creation, "Making tensors")                        \
+  X(random, "Random numbers")                          \
+  X(shape, "Shapes")                                   \
+  X(slicing, "Slices")                                 \
+  X(indexing, "Gather and scatter")                    \
+  X(block, "Padding and blocks")                       \
+  X(resize, "Resizing")                                \
+  X(sampling, "Sampling images")                       \
+  X(detection, "Detection")                            \
+  X(compression, "Palettes")                           \
+  X(quantization, "Quantization")                      \
+  X(sparsity, "Sparse weights")                        \
+  X(control, "Control flow, lists and state")          \
+  X(relax_elementwise, "Relax: elementwise")           \
+  X(relax_creation, "Relax: making tensors")           \
+  X(relax_movement, "Relax: moving elements")          \
+  X(relax_statistics, "Relax: sums, order and losses") \
+  X(relax_window, "Relax: convolution and pooling")    \
+  X(relax_layer, "Relax: normalization and attention") \
+  X(relax_image, "Relax: images")                      \
+  X(relax_region, "Relax: regions and anchors")        \
+  X(relax_suppression, "Relax: suppressing boxes")     \
+  X(allocation, "Memory")                              \
+  X(shape_heap, "The shape heap")                      \
+  X(object, "Tuples, closures and shapes")             \
+  X(kv_cache, "KV caches")                             \
+  X(paged_cache, "Paged KV caches")                    \
+  X(rnn_state, "RNN states")                           \
+  X(sequence, "The sequences of those two")            \
   X(collective, "Collectives")
 
 #define ASSAY_DECLARE(name, title) std::vector<Op> name##_ops();
@@ -133,6 +143,18 @@ const std::vector<OpFamily>& op_families() {
     return all;
   }();
   return families;
+}
+
+const Op* find_op(std::string_view dialect, std::string_view name) {
+  return signatures().at(fmt::format("{} {}", dialect, name)).op;
+}
+
+std::vector<Operand> default_operands(std::string_view dialect, std::string_view name) {
+  std::vector<Operand> operands;
+  for (const Parameter& parameter : signatures().at(fmt::format("{} {}", dialect, name)).parameters) {
+    if (!parameter.fallback.is_none()) operands.push_back({parameter.ours, Arg::literal(parameter.fallback)});
+  }
+  return operands;
 }
 
 bool bind_op(Node& node, std::string_view dialect, std::vector<Operand> attributes) {

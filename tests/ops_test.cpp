@@ -1,4 +1,5 @@
-// Runs the cases that tests/reference/make_cases.py computed with NumPy and PyTorch.
+// Runs the cases that tests/reference/make_cases.py computed with NumPy and PyTorch, and
+// make_relax_cases.py with TVM.
 #include "io/json.h"
 #include "ops/numeric/rounding.h"
 #include "tests/support.h"
@@ -37,6 +38,31 @@ TEST_CASE("ops and intrinsics give the bits of NumPy and PyTorch") {
         const Tensor expected = from_json(each["outputs"][i]);
         REQUIRE(to_string(outputs[i].type()) == to_string(expected.type()));
         CHECK(bits(outputs[i]) == bits(expected));
+      }
+    }
+  }
+}
+
+TEST_CASE("each Relax op agrees with TVM") {
+  const Json cases = read_json(repository() / "tests/cases/relax_ops.json");
+  REQUIRE(cases.size() > 170);
+  for (const Json& each : cases) {
+    const auto program = each["program"].get<std::string>();
+    INFO(program);
+    Tensors inputs;
+    for (const auto& input : each["inputs"].items()) inputs[input.key()] = from_json(input.value());
+    for (const Precision precision : {Precision::Declared, Precision::F64}) {
+      const std::vector<Tensor> outputs =
+          run(program, inputs, {.assumptions = {"round=even"}, .precision = precision}).outputs;
+      REQUIRE(outputs.size() == each["outputs"].size());
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        const Tensor expected = from_json(each["outputs"][i]);
+        REQUIRE(to_string(outputs[i].type()) == to_string(expected.type()));
+        const double tolerance = is_float(expected.dtype()) ? each["tolerance"].get<double>() : 0;
+        CHECK(std::ranges::equal(numbers(outputs[i]), numbers(expected), [&](double ours, double theirs) {
+          return std::isnan(theirs) ? std::isnan(ours)
+                                    : std::fabs(ours - theirs) <= tolerance * (1 + std::fabs(theirs));
+        }));
       }
     }
   }

@@ -43,7 +43,8 @@ class Module:
     def main(x: R.Tensor(("n",), "float32")):
         n = T.int64()
         cls = Module
-)py" + body + "\n";
+)py" + body +
+         "\n";
 }
 
 // The float32 tensor [10, 20, 30], as TVM saves it.
@@ -93,7 +94,8 @@ TEST_CASE("each module of a log keeps its own functions") {
   CHECK(result(log, kX, {.function = "main@2"}) == Numbers{3, 6, 9});
   CHECK_HAS(failure(log, kX), "add --func main@N");
   CHECK_HAS(info_json(parse_module({{"log", log}})), "twice@2");
-  CHECK(result(function("    return x") + function("    return R.negative(x)"), kX, {.function = "main@2"}) == Numbers{-1, -2, -3});
+  CHECK(result(function("    return x") + function("    return R.negative(x)"), kX, {.function = "main@2"}) ==
+        Numbers{-1, -2, -3});
 }
 
 TEST_CASE("printed metadata gives constants their values, in both forms") {
@@ -104,7 +106,8 @@ TEST_CASE("printed metadata gives constants their values, in both forms") {
     {\"type\": \"ffi.Tensor\", \"data\": \"RECORD\"}, {\"type\": \"relax.expr.Constant\", \"data\": {\"data\": 1}},
     {\"type\": \"ffi.Array\", \"data\": [2]}, {\"type\": \"ffi.Map\", \"data\": [0, 3]}]})";
   const auto dump = [](const std::string& json, const std::string& record, int index = 0) {
-    return "metadata = tvm.ir.load_json(\"\"\"" + replaced(replaced(json, "KEY", "relax.expr.Constant"), "RECORD", record) + "\"\"\")\n" +
+    return "metadata = tvm.ir.load_json(\"\"\"" +
+           replaced(replaced(json, "KEY", "relax.expr.Constant"), "RECORD", record) + "\"\"\")\n" +
            function(fmt::format("    return R.add(x, metadata[\"relax.expr.Constant\"][{}])", index));
   };
   for (const std::string& json : {older, newer}) {
@@ -117,8 +120,8 @@ TEST_CASE("printed metadata gives constants their values, in both forms") {
 }
 
 TEST_CASE("an omitted constant takes the type that gives the declared result") {
-  const std::string program = function(
-      "    y: R.Tensor((5,), \"float32\") = R.matmul(x, metadata[\"ir.GenericConst\"][0])\n    return y");
+  const std::string program =
+      function("    y: R.Tensor((5,), \"float32\") = R.matmul(x, metadata[\"ir.GenericConst\"][0])\n    return y");
   CHECK(result(program, kX, {.seed = 1}).size() == 5);
   CHECK_HAS(failure(program, kX), "metadata.0.npy (float32[3, 5])");
 }
@@ -149,9 +152,11 @@ def main(x: R.Tensor(("n",), "float32"), count: R.Tensor((), "int32")):
 TEST_CASE("a closure takes what it captured last") {
   const std::string lifted = "@R.function\ndef minus(a: R.Tensor, b: R.Tensor):\n    return R.subtract(a, b)\n";
   const std::string ten = "R.const([10, 10, 10], \"float32\")";
-  CHECK(result(lifted + function("    f = R.make_closure(cls.minus, (x,))\n    return R.invoke_pure_closure(f, (" + ten + ",))")) == Numbers{9, 8, 7});
+  CHECK(result(lifted + function("    f = R.make_closure(cls.minus, (x,))\n    return R.invoke_pure_closure(f, (" +
+                                 ten + ",))")) == Numbers{9, 8, 7});
   CHECK(result(lifted + function("    f = R.call_packed(\"vm.builtin.make_closure\", cls.minus, x)\n"
-                                 "    return R.call_builtin_with_ctx(\"vm.builtin.invoke_closure\", (f, " + ten + "))")) == Numbers{9, 8, 7});
+                                 "    return R.call_builtin_with_ctx(\"vm.builtin.invoke_closure\", (f, " +
+                                 ten + "))")) == Numbers{9, 8, 7});
   CHECK_HAS(failure(function("    return x(x)"), kX), "which is not a function");
 }
 
@@ -162,8 +167,47 @@ TEST_CASE("a scalar variable stands in sizes, and an assertion is a fault") {
             "fault: model:3:5: error: an assertion fails: too big");
 }
 
+TEST_CASE("a meaning that changed is asked for only where it matters and the text does not tell") {
+  const std::string rounding = function("    return R.round(x)");
+  const Tensors ties = {{"x", make(DType::F32, {3}, {0.5, 1.5, -2.5})}};
+  CHECK(result(rounding, {{"x", make(DType::F32, {3}, {0.4, 1.5, -3.5})}}) == Numbers{0, 2, -4});
+  CHECK_HAS(failure(rounding, ties), "--assume round=away");
+  CHECK(result(rounding, ties, {.assumptions = {"round=even"}}) == Numbers{0, 2, -2});
+  CHECK(result("# from tvm.script import tir as T\n" + rounding, ties) == Numbers{1, 2, -3});
+  CHECK(result("n = TypeVar(\"n\")\n" + rounding, ties) == Numbers{0, 2, -2});
+  CHECK_HAS(failure(rounding, ties, {.assumptions = {"round=up"}}), "does not take \"round=up\"");
+
+  const std::string norm = function(
+      "    one = R.const([1.0], \"float32\")\n"
+      "    return R.nn.batch_norm(R.reshape(x, R.shape([3, 1])), one, one, one, one, axis=1, epsilon=3.0)[0]");
+  const Tensors spread = {{"x", make(DType::F32, {3}, {3, 3, 3})}};
+  CHECK_HAS(failure(norm, spread), "--assume batch-norm=running");
+  CHECK(result(norm, spread, {.assumptions = {"batch-norm=running"}}) == Numbers{2, 2, 2});
+  CHECK(result(norm, spread, {.assumptions = {"batch-norm=batch"}}) == Numbers{1, 1, 1});
+  CHECK(result(replaced(norm, "axis=1", "axis=1, training=False"), spread) == Numbers{2, 2, 2});
+
+  const Scratch scratch;
+  scratch.write("model", norm);
+  CHECK(scratch.assay("run model --seed 1 --assume batch-norm=batch -o golden").status == 0);
+  CHECK(scratch.assay("verify golden").status == 0);
+}
+
+TEST_CASE("a layout may keep runs of channels on an axis of their own") {
+  const std::string program = R"py(@R.function
+def main(x: R.Tensor((1, 4, 3, 3), "float32"), w: R.Tensor((6, 4, 2, 2), "float32")):
+    a = R.layout_transform(x, index_map=T.index_map(lambda n, c, h, w: (n, c // 2, h, w, c % 2)))
+    b = R.layout_transform(w, index_map=T.index_map(lambda o, i, h, w: (o // 3, i, h, w, o % 3)))
+    y = R.nn.conv2d(a, b, data_layout="NCHW2c", kernel_layout="OIHW3o", out_layout="NHWC")
+    return (R.permute_dims(y, axes=[0, 3, 1, 2]), R.nn.conv2d(x, w))
+)py";
+  const std::vector<Tensor> outputs = run(program, {}, {.seed = 1}).outputs;
+  CHECK(fingerprint(outputs.at(0)) == fingerprint(outputs.at(1)));
+  CHECK_HAS(failure(replaced(program, "OIHW3o", "OIHW4o"), {}, {.seed = 1}), "from the layout OIHW4o");
+}
+
 TEST_CASE("planned tensors share their storage") {
-  const std::string program = late(R"py(        s = R.memory.alloc_storage(R.shape([24]), 0, R.str("global"), R.dtype("float32"))
+  const std::string program =
+      late(R"py(        s = R.memory.alloc_storage(R.shape([24]), 0, R.str("global"), R.dtype("float32"))
         a = R.memory.alloc_tensor(s, 0, R.shape([n]), R.dtype("float32"))
         _: R.Tuple = cls.twice(x, a)
         b = R.memory.alloc_tensor(s, OFFSET, R.shape([n]), R.dtype("float32"))
@@ -175,20 +219,23 @@ TEST_CASE("planned tensors share their storage") {
   CHECK(result(replaced(program, "OFFSET", "8"), kX, {.precision = Precision::F64}) == Numbers{2, 4, 4});
   CHECK_HAS(failure(replaced(program, "OFFSET", "16"), kX), "does not fit in a storage of 24 bytes");
   CHECK_HAS(failure(replaced(replaced(program, "OFFSET", "12"), "(a, b,", "(b, a,"), kX), "memory that nothing wrote");
-  CHECK(result(function("    return R.memory.view(x, R.shape([2]), R.dtype(\"int32\"), 4)")) == Numbers{0x40000000, 0x40400000});
+  CHECK(result(function("    return R.memory.view(x, R.shape([2]), R.dtype(\"int32\"), 4)")) ==
+        Numbers{0x40000000, 0x40400000});
 }
 
 TEST_CASE("a write in place shows under every name of the tensor") {
   const std::string names = "        y = R.negative(x)\n        z = y\n        w = R.add(x, x)\n        ";
   for (const std::string call :
-       {"cls.add(z, w)", "v = R.call_tir_inplace(cls.add, (z, w), out_ty=R.Tensor((3,), \"float32\"), inplace_indices=[0])",
+       {"cls.add(z, w)",
+        "v = R.call_tir_inplace(cls.add, (z, w), out_ty=R.Tensor((3,), \"float32\"), inplace_indices=[0])",
         "v = R.call_inplace_packed(\"add\", z, w, inplace_indices=[0])"}) {
     CHECK(result(late(names + call + "\n        return y")) == Numbers{1, 2, 3});
   }
 }
 
 TEST_CASE("the shape heap carries sizes, and its checks are faults") {
-  const std::string program = late(R"py(        heap = R.call_builtin_with_ctx("vm.builtin.alloc_shape_heap", (R.prim_value(2),))
+  const std::string program =
+      late(R"py(        heap = R.call_builtin_with_ctx("vm.builtin.alloc_shape_heap", (R.prim_value(2),))
         R.call_packed("vm.builtin.check_tensor_info", x, 1, R.dtype("float32"), R.str("x"), sinfo_args=(R.Tuple,))
         R.call_packed("vm.builtin.match_shape", x, heap, 1, 1, 0, R.str("x"), sinfo_args=(R.Tuple,))
         cls.fill_sizes(heap)
@@ -199,7 +246,8 @@ TEST_CASE("the shape heap carries sizes, and its checks are faults") {
         return z)py");
   CHECK(result(program) == Numbers{2, 4, 6});
   CHECK(result(program, {}, {.dims = {"n=5"}, .seed = 1}).size() == 5);
-  CHECK_HAS(failure(replaced(program, "heap, 1, 1, 0, R.str", "heap, 1, 0, 7, R.str"), kX), "a size must be 7, but is 3");
+  CHECK_HAS(failure(replaced(program, "heap, 1, 1, 0, R.str", "heap, 1, 0, 7, R.str"), kX),
+            "a size must be 7, but is 3");
   CHECK_HAS(failure(replaced(program, "x, 1, R.dtype", "x, 2, R.dtype"), kX), "is not the tensor that is expected");
 
   const Scratch scratch;

@@ -9,6 +9,7 @@ void note_operand(ScalarOp op, const Tensor& operand, bool is_second, const Shap
   const bool broadcasts = operand.count() < element_count(result);
   if ((op == ScalarOp::Add || op == ScalarOp::Sub) && broadcasts) note_use(operand, {Use::Kind::Addend});
   if (op == ScalarOp::Mul && broadcasts) note_use(operand, {Use::Kind::Multiplier});
+  if (is_shift(op) && is_second) note_use(operand, {Use::Kind::Index, static_cast<double>(bits_of(operand.dtype()))});
   if (is_division(op) && is_second) note_use(operand, {Use::Kind::Positive});
 }
 
@@ -28,7 +29,9 @@ std::vector<TensorType> broadcasting_types(const Call& call, std::string_view na
 }
 
 Op binary(ScalarOp op, const std::string& mil, const std::string& relax, std::string meaning) {
-  return {.spellings = {"mil " + mil + "(x, y)", "relax " + relax + "(x1:x, x2:y)"},
+  std::vector<std::string> spellings = {"relax " + relax + "(x1:x, x2:y)"};
+  if (!mil.empty()) spellings.push_back("mil " + mil + "(x, y)");
+  return {.spellings = std::move(spellings),
           .meaning = std::move(meaning),
           .run =
               [op](const Call& call) {
@@ -49,7 +52,8 @@ Op unary(ScalarOp op, std::vector<std::string> spellings, std::string meaning) {
 
 // For one that both dialects spell alike.
 Op unary(ScalarOp op, std::string meaning) {
-  return unary(op, {fmt::format("mil {}(x)", name_of(op)), fmt::format("relax {}(x)", name_of(op))}, std::move(meaning));
+  return unary(op, {fmt::format("mil {}(x)", name_of(op)), fmt::format("relax {}(x)", name_of(op))},
+               std::move(meaning));
 }
 
 Value sign(const Call& call) {
@@ -90,6 +94,14 @@ std::vector<Op> arithmetic_ops() {
       binary(MinOrNan, "minimum", "minimum", "The smaller of x and y, or NaN if either is"),
       binary(FloorDiv, "floor_div", "floor_divide", "x / y, rounded down"),
       binary(FloorMod, "mod", "floor_mod", "The remainder of x / y, with the sign of y"),
+      binary(TruncMod, "", "mod", "The remainder of x / y, with the sign of x"),
+      binary(Atan2, "", "atan2", "The angle of the point (y, x)"),
+      binary(BitAnd, "", "bitwise_and", "x & y"),
+      binary(BitOr, "", "bitwise_or", "x | y"),
+      binary(BitXor, "", "bitwise_xor", "x ^ y"),
+      binary(ShiftLeft, "", "left_shift", "x << y"),
+      binary(ShiftRight, "", "right_shift", "x >> y, which keeps the sign"),
+      unary(BitNot, {"relax bitwise_not(x)"}, "~x"),
       unary(Neg, {"relax negative(x)"}, "-x"),
       unary(Abs, "The magnitude of x"),
       {{"mil sign(x)", "relax sign(x)"}, "-1, 0 or 1", sign},
@@ -103,6 +115,7 @@ std::vector<Op> arithmetic_ops() {
       {{"mil threshold(x, alpha)"}, "max(x, alpha)", clip},
       unary(Floor, "x, rounded down"),
       unary(Ceil, "x, rounded up"),
+      unary(Trunc, {"relax trunc(x)"}, "x, rounded toward zero"),
       unary(RoundEven, {"mil round(x)"}, "The nearest integer, or the even one at a tie"),
       unary(Exp, "e to the power x"),
       unary(Exp2, {"mil exp2(x)"}, "2 to the power x"),
@@ -116,13 +129,17 @@ std::vector<Op> arithmetic_ops() {
       unary(Sinh, "The hyperbolic sine of x"),
       unary(Cosh, "The hyperbolic cosine of x"),
       unary(Tanh, "The hyperbolic tangent of x"),
+      unary(Asinh, {"relax asinh(x)"}, "The inverse hyperbolic sine of x"),
+      unary(Acosh, {"relax acosh(x)"}, "The inverse hyperbolic cosine of x"),
       unary(Atanh, "The inverse hyperbolic tangent of x"),
       unary(Erf, "The error function of x"),
       unary(Sigmoid, "1 / (1 + exp(-x))"),
-      with_epsilon([](const Term& x) { return Term::apply(Rsqrt, {x}); }, {"mil rsqrt(x, epsilon=1e-12)", "relax rsqrt(x)"}, "1 / sqrt(x + epsilon)"),
+      with_epsilon([](const Term& x) { return Term::apply(Rsqrt, {x}); },
+                   {"mil rsqrt(x, epsilon=1e-12)", "relax rsqrt(x)"}, "1 / sqrt(x + epsilon)"),
       with_epsilon([](const Term& x) { return 1 / x; }, {"mil inverse(x, epsilon=1e-4)"}, "1 / (x + epsilon)"),
       with_epsilon(log, {"mil log(x, epsilon=1e-45)", "relax log(x)"}, "The natural logarithm of x + epsilon"),
-      {{"mil cast(x, dtype)", "mil constexpr_cast(source_val:x, output_dtype:dtype)", "relax astype(x, dtype)"},
+      {{"mil cast(x, dtype)", "mil constexpr_cast(source_val:x, output_dtype:dtype)", "relax astype(x, dtype)",
+        "relax wrap_param(data:x, dtype='float32')"},
        "x in another type: floats round to nearest even, and truncate and saturate into integers",
        [](const Call& call) { return call.term("x").as(call.dtype("dtype")).tensor(); },
        Op::kCarries},

@@ -34,8 +34,12 @@ struct Attention {
 
 Value scaled_dot_product_attention(const Call& call) {
   const Tensor& query = real_tensor(call, "query", 2);
-  Attention attention{query, real_tensor(call, "key", 2), real_tensor(call, "value", 2), {},
-                      1 / std::sqrt(static_cast<double>(query.size(-1))), call.precision()};
+  Attention attention{query,
+                      real_tensor(call, "key", 2),
+                      real_tensor(call, "value", 2),
+                      {},
+                      call.has("scale") ? call.real("scale") : 1 / std::sqrt(static_cast<double>(query.size(-1))),
+                      call.precision()};
   if (attention.key.rank() != query.rank() || attention.value.rank() != query.rank())
     throw bad_input("query, key and value must have the same rank");
   if (call.has("attn_mask")) {

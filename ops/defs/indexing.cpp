@@ -21,7 +21,9 @@ Term offsets_along(const Call& call, const Tensor& indices, const Tensor& x, siz
   note_use(call.tensor("indices"), {Use::Kind::Index, extent});
   if (!is_int(indices.dtype())) throw bad_input("indices must be integers, not {}", name_of(indices.dtype()));
   Term index = call.term(indices).as(DType::I64);
-  if (call.node().opset != 0 && call.node().opset < 17) index = select(less(index, 0), index + extent, index);
+  const bool counts_from_end =
+      call.node().opset == 0 ? call.node().callee == "scatter_elements" : call.node().opset < 17;
+  if (counts_from_end) index = select(less(index, 0), index + extent, index);
   if (call.has("out_of_range")) {
     enum Mode : uint8_t { kFast, kWrap, kClip };
     const size_t mode = choice_of(call, "out_of_range", {"fast", "wrap", "clip"});
@@ -62,10 +64,9 @@ std::pair<Tensor, Shape> spread(const Tensor& x, size_t batch, size_t first, siz
 }
 
 // x[a..., indices[batch..., i...], b...], where `batch` is the start of `a`.
-Selection slices(const Call& call, const Tensor& given) {
-  const Tensor x = call.has("axis") ? given : reshaped(given, {given.count()});
+Selection slices(const Call& call, const Tensor& x) {
   const Tensor& indices = call.tensor("indices");
-  const size_t axis = call.has("axis") ? axis_of(call, x.rank()) : 0;
+  const size_t axis = axis_of(call, x.rank());
   const auto [view, aligned] = spread(x, batch_axes(call, x, axis), axis, axis + 1, indices.shape());
   return {view, offsets_along(call, reshaped(indices, aligned), x, axis)};
 }
@@ -89,7 +90,8 @@ Selection coordinates(const Call& call, const Tensor& x) {
   const size_t batch = batch_axes(call, x, std::min(last, x.rank()));
   const size_t depth = indices.shape()[last];
   if (batch + depth > x.rank()) throw bad_input("{} coordinates are too many for {}", depth, to_string(x.shape()));
-  const auto [view, aligned] = spread(x, batch, batch, batch + depth, {indices.shape().begin(), indices.shape().end() - 1});
+  const auto [view, aligned] =
+      spread(x, batch, batch, batch + depth, {indices.shape().begin(), indices.shape().end() - 1});
   Term offsets = Term::constant(DType::I64, Scalar::of_integer(0), call.precision());
   for (size_t i = 0; i < depth; ++i) {
     const Tensor along = reshaped(indices.sliced(last, static_cast<int64_t>(i), 1), aligned);
@@ -107,8 +109,10 @@ Op gathering(std::vector<std::string> spellings, std::string meaning, Selector s
           Op::kCarries};
 }
 
-// Updates apply in row-major order. With an `op`, floats are combined in float64 and rounded once.
-Tensor scatter(const Term& data, const Selection& selection, const Term& updates, std::optional<ScalarOp> op) {
+// Updates apply in row-major order. With an `op`, floats are combined in float64 and rounded once. If it
+// `halves`, each update leaves the mean of itself and what was there.
+Tensor scatter(const Term& data, const Selection& selection, const Term& updates, std::optional<ScalarOp> op,
+               bool halves) {
   const Shape& shape = selection.view.shape();
   const Precision precision = data.precision();
   if (updates.shape() != shape || updates.dtype() != data.dtype()) {
@@ -117,7 +121,8 @@ Tensor scatter(const Term& data, const Selection& selection, const Term& updates
   }
   Term addresses = selection.offsets;
   for (size_t axis = 0; axis < shape.size(); ++axis)
-    addresses = addresses + Term::position(shape, axis, precision) * static_cast<double>(selection.view.strides()[axis]);
+    addresses =
+        addresses + Term::position(shape, axis, precision) * static_cast<double>(selection.view.strides()[axis]);
   const DType wide = op && is_float(data.dtype()) ? DType::F64 : data.dtype();
   const Tensor combined = Tensor::defer({wide, data.shape()}, precision, [=](const Tensor& out) {
     data.as(wide).store(out);
@@ -130,7 +135,8 @@ Tensor scatter(const Term& data, const Selection& selection, const Term& updates
     const std::byte* const from = values.data<std::byte>();
     for (int64_t i = 0, run = 1, count = values.count(); i < count; i += run) {
       if (op) {
-        store_element(held, to, address[i], apply(*op, held, held, load_element(held, to, address[i]), load_element(held, from, i)));
+        const Scalar both = apply(*op, held, held, load_element(held, to, address[i]), load_element(held, from, i));
+        store_element(held, to, address[i], halves ? apply(ScalarOp::Div, held, held, both, scalar_of(held, 2)) : both);
         continue;
       }
       for (run = 1; i + run < count && address[i + run] == address[i] + run;) ++run;
@@ -143,11 +149,13 @@ Tensor scatter(const Term& data, const Selection& selection, const Term& updates
 Op scattering(std::vector<std::string> spellings, std::string meaning, Selector selector) {
   return {std::move(spellings), std::move(meaning), [selector](const Call& call) {
             using enum ScalarOp;
-            constexpr std::array<std::optional<ScalarOp>, 7> kOps = {std::nullopt, Add, Sub, Mul, Div, MaxOrNan, MinOrNan};
-            const size_t mode = choice_of(call, "mode", {"update", "add", "sub", "mul", "div", "max", "min"});
+            constexpr std::array<std::optional<ScalarOp>, 8> kOps = {std::nullopt, Add,      Sub,      Mul,
+                                                                     Div,          MaxOrNan, MinOrNan, Add};
+            const size_t mode = choice_of(call, "mode", {"update", "add", "sub", "mul", "div", "max", "min", "mean"});
             const Tensor& data = call.tensor("data");
             const Tensor like_result = data.view(data.shape(), row_major_strides(data.shape()), 0);
-            return scatter(call.term(data), selector(call, like_result), call.term("updates"), kOps[mode]);
+            return scatter(call.term(data), selector(call, like_result), call.term("updates"), kOps[mode],
+                           mode + 1 == kOps.size());
           }};
 }
 
@@ -175,8 +183,7 @@ Term take_along(const Tensor& x, size_t axis, const Term& indices) {
 
 std::vector<Op> indexing_ops() {
   return {
-      gathering({"mil gather(x, indices, axis=0, batch_dims=0, validate_indices?)",
-                 "relax take(x, indices, axis?, mode:out_of_range='fast')"},
+      gathering({"mil gather(x, indices, axis=0, batch_dims=0, validate_indices?)"},
                 "The slices of x at `indices` along an axis", slices),
       gathering({"mil gather_along_axis(x, indices, axis=0, validate_indices?)",
                  "relax gather_elements(data:x, indices, axis=0)"},
@@ -188,11 +195,13 @@ std::vector<Op> indexing_ops() {
                  "Replaces the slices that gather would take, or combines them with the updates", slices),
       scattering({"mil scatter_along_axis(data, indices, updates, axis=0, mode='add', validate_indices?)",
                   "relax scatter_elements(data, indices, updates, axis=0, reduction:mode='update')"},
-                 "Replaces the elements that gather_along_axis would take, or combines them with the updates", elements),
+                 "Replaces the elements that gather_along_axis would take, or combines them with the updates",
+                 elements),
       scattering({"mil scatter_nd(data, indices, updates, mode='add', validate_indices?)",
                   "relax scatter_nd(data, indices, updates, reduction:mode='update')"},
                  "Replaces the slices that gather_nd would take, or combines them with the updates", coordinates),
-      {{"mil reverse_sequence(x, lengths, seq_axis=0, batch_axis=0)"},
+      {{"mil reverse_sequence(x, lengths, seq_axis=0, batch_axis=0)",
+        "relax reverse_sequence(data:x, seq_lengths:lengths, seq_axis=1, batch_axis=0)"},
        "Reverses the first `lengths` elements of each sequence of a batch",
        reverse_sequence,
        Op::kCarries},

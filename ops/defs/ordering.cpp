@@ -82,13 +82,14 @@ Value cumsum(const Call& call) {
   const auto in_order = [&](const Tensor& each) {
     return call.flag("reverse") ? each.sliced(axis, extent - 1, extent, -1) : each;
   };
+  const bool multiplies = call.has("multiplies") && call.flag("multiplies");
   Tensor terms = in_order(x);
   if (call.flag("exclusive") && extent > 0) {
     std::vector<int64_t> margins(2 * (x.rank() - axis));
     margins[0] = 1;
-    terms = padded(terms.sliced(axis, 0, extent - 1), margins, call.term(x).like(0));
+    terms = padded(terms.sliced(axis, 0, extent - 1), margins, call.term(x).like(multiplies ? 1 : 0));
   }
-  return in_order(running(ScalarOp::Add, call.term(terms), axis).as(x.dtype()).tensor());
+  return in_order(running(multiplies ? ScalarOp::Mul : ScalarOp::Add, call.term(terms), axis).as(x.dtype()).tensor());
 }
 
 Value non_zero(const Call& call) {

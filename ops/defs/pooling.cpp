@@ -20,7 +20,10 @@ class Pool {
       const Window& window = windows_[i];
       const int64_t padding = window.before + window.after;
       int64_t last_start = round_up(extent(i) + padding - window.reach(), window.stride);
-      if (padding > 0 && 2 * last_start >= 2 * extent(i) + padding) last_start -= window.stride;
+      // Each dialect has its own idea of a window that starts past the end.
+      const bool is_past = call.node().opset == 0 ? last_start >= extent(i) + window.before
+                                                  : padding > 0 && 2 * last_start >= 2 * extent(i) + padding;
+      if (is_past) last_start -= window.stride;
       reaching_[i].after = std::max(window.after, last_start + window.reach() - extent(i) - window.before);
       places_.push_back(last_start / window.stride + 1);
     }

@@ -9,7 +9,8 @@ namespace {
 using Formula = std::function<Term(const Term& x, const Axes& axes)>;
 
 Op reduction(const std::string& mil, const std::string& relax, std::string meaning, Formula formula) {
-  std::vector<std::string> spellings = {"mil " + mil + "(x, axes?, keep_dims=false)"};
+  std::vector<std::string> spellings;
+  if (!mil.empty()) spellings.push_back("mil " + mil + "(x, axes?, keep_dims=false)");
   if (!relax.empty()) spellings.push_back("relax " + relax + "(x, axis:axes?, keepdims:keep_dims=false)");
   return {std::move(spellings), std::move(meaning), [formula = std::move(formula)](const Call& call) {
             const Term x = call.term("x");
@@ -24,6 +25,11 @@ Formula by(ScalarOp op) {
 }
 
 Term sum(const Term& x, const Axes& axes) { return x.reduce(ScalarOp::Add, axes); }
+
+Term variance(const Term& x, const Axes& axes) {
+  const Term centred = x.as(DType::F64) - mean(x, axes);
+  return mean(centred * centred, axes);
+}
 
 Term log_sum_exp(const Term& integers_or_reals, const Axes& axes) {
   const Term x = integers_or_reals.as(DType::F64);
@@ -44,11 +50,15 @@ std::vector<Op> reduction_ops() {
   return {
       reduction("reduce_sum", "sum", "The sum", sum),
       reduction("reduce_mean", "mean", "The mean", mean),
+      reduction("", "variance", "The mean square distance from the mean", variance),
+      reduction("", "std", "The root of that", [](const Term& x, const Axes& axes) { return sqrt(variance(x, axes)); }),
       reduction("reduce_max", "max", "The largest element", by(ScalarOp::MaxOrNan)),
       reduction("reduce_min", "min", "The smallest element", by(ScalarOp::MinOrNan)),
       reduction("reduce_prod", "prod", "The product", by(ScalarOp::Mul)),
-      reduction("reduce_sum_square", "", "The sum of squares", [](const Term& x, const Axes& axes) { return sum(x * x, axes); }),
-      reduction("reduce_l1_norm", "", "The sum of magnitudes", [](const Term& x, const Axes& axes) { return sum(abs(x), axes); }),
+      reduction("reduce_sum_square", "", "The sum of squares",
+                [](const Term& x, const Axes& axes) { return sum(x * x, axes); }),
+      reduction("reduce_l1_norm", "", "The sum of magnitudes",
+                [](const Term& x, const Axes& axes) { return sum(abs(x), axes); }),
       reduction("reduce_log_sum", "", "log(sum(x))",
                 [](const Term& x, const Axes& axes) { return log(sum(x.as(DType::F64), axes)); }),
       reduction("reduce_l2_norm", "", "The root of the sum of squares",

@@ -8,14 +8,6 @@
 namespace assay {
 namespace {
 
-// Each of `size` results along an axis is the sum of its taps: a weight times the element at an index.
-struct Tap {
-  std::vector<int64_t> indices;
-  std::vector<Scalar> weights;  // empty if there is one tap, of weight 1
-};
-
-using Taps = std::function<std::vector<Tap>(int64_t from, int64_t to)>;
-
 Taps nearest(const std::function<int64_t(int64_t i, int64_t from, int64_t to)>& index) {
   return [index](int64_t from, int64_t to) {
     Tap tap;
@@ -92,7 +84,9 @@ Value upsample_bilinear(const Call& call) {
   const bool has_centres = call.has("half_pixel_centers") ? call.flag("half_pixel_centers") : !aligns;
   if (aligns && has_centres) throw bad_input("`align_corners` and `half_pixel_centers` exclude each other");
   return resized(call, scaled_sizes(call),
-                 linear(aligns ? Sampling::StrictCorners : has_centres ? Sampling::Centres : Sampling::Starts));
+                 linear(aligns        ? Sampling::StrictCorners
+                        : has_centres ? Sampling::Centres
+                                      : Sampling::Starts));
 }
 
 Value resize(const Call& call) {
@@ -112,9 +106,19 @@ Value resize(const Call& call) {
 
 }  // namespace
 
+Tensor resized_axis(const Tensor& x, size_t axis, int64_t size, const Taps& taps, Precision precision) {
+  TensorType type = x.type();
+  type.shape[axis] = size;
+  if (x.count() == 0 && element_count(type.shape) > 0) throw bad_input("an empty tensor cannot be resized");
+  return Tensor::defer(type, precision, [=](const Tensor& out) {
+    if (out.count() > 0) weighted_sum(x, axis, taps(x.shape()[axis], size), precision).as(x.dtype()).store(out);
+  });
+}
+
 Sampling sampling_of(const Call& call) {
-  return static_cast<Sampling>(choice_of(
-      call, "sampling_mode", {"DEFAULT", "UNALIGN_CORNERS", "STRICT_ALIGN_CORNERS", "ALIGN_CORNERS", "OFFSET_CORNERS"}));
+  return static_cast<Sampling>(
+      choice_of(call, "sampling_mode",
+                {"DEFAULT", "UNALIGN_CORNERS", "STRICT_ALIGN_CORNERS", "ALIGN_CORNERS", "OFFSET_CORNERS"}));
 }
 
 double source_position(Sampling sampling, int64_t index, double span, int64_t results) {
@@ -137,7 +141,8 @@ std::vector<Op> resize_ops() {
       {{"mil resize_bilinear(x, target_size_height=1, target_size_width=1, sampling_mode='DEFAULT')"},
        "Resizes the last two axes by linear interpolation",
        [](const Call& call) { return resized(call, target_sizes(call), linear(sampling_of(call))); }},
-      {{"mil upsample_bilinear(x, scale_factor_height=1, scale_factor_width=1, align_corners=true, half_pixel_centers?)"},
+      {{"mil upsample_bilinear(x, scale_factor_height=1, scale_factor_width=1, align_corners=true, "
+        "half_pixel_centers?)"},
        "Scales the last two axes by linear interpolation",
        upsample_bilinear},
       {{"mil resize_nearest_neighbor(x, target_size_height, target_size_width)"},
@@ -147,7 +152,8 @@ std::vector<Op> resize_ops() {
       {{"mil upsample_nearest_neighbor(x, scale_factor_height=1, scale_factor_width=1)"},
        "Scales the last two axes; each result takes the element under its start",
        [](const Call& call) {
-         return resized(call, scaled_sizes(call), nearest([](int64_t i, int64_t from, int64_t to) { return i * from / to; }));
+         return resized(call, scaled_sizes(call),
+                        nearest([](int64_t i, int64_t from, int64_t to) { return i * from / to; }));
        },
        Op::kCarries},
       {{"mil resize(x, shape, resized_dims, interpolation_mode='LINEAR', sampling_mode='DEFAULT')"},

@@ -5,6 +5,16 @@
 
 namespace assay {
 
+// Each of `size` results along an axis is the sum of its taps: a weight times the element at an index.
+struct Tap {
+  std::vector<int64_t> indices;
+  std::vector<Scalar> weights;  // empty if there is one tap, of weight 1
+};
+
+using Taps = std::function<std::vector<Tap>(int64_t from, int64_t to)>;
+
+Tensor resized_axis(const Tensor& x, size_t axis, int64_t size, const Taps& taps, Precision precision);
+
 enum class Sampling : uint8_t {
   Starts,         // the starts of the first elements coincide, and so do the ends of the last
   Centres,        // likewise, measured at the elements' centres

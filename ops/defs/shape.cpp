@@ -75,7 +75,8 @@ std::vector<TensorType> concat_types(const Call& call, std::string_view name, co
 Value flatten2d(const Call& call) {
   const Tensor& x = call.tensor("x");
   const int64_t axis = call.integer("axis");
-  const auto cut = x.shape().begin() + (axis == std::ssize(x.shape()) ? axis : static_cast<int64_t>(normalize_axis(axis, x.rank())));
+  const auto cut =
+      x.shape().begin() + (axis == std::ssize(x.shape()) ? axis : static_cast<int64_t>(normalize_axis(axis, x.rank())));
   return reshaped(x, {element_count(Shape(x.shape().begin(), cut)), element_count(Shape(cut, x.shape().end()))});
 }
 
@@ -201,7 +202,10 @@ std::vector<Op> shape_ops() {
        "x repeated along its axes of size 1",
        [](const Call& call) { return call.tensor("x").broadcast_to(call.integers("shape")); },
        Op::kCarries},
-      {{"mil tile(x, reps)", "relax tile(data:x, repeats:reps)"}, "x several times over along each axis", tile, Op::kCarries},
+      {{"mil tile(x, reps)", "relax tile(data:x, repeats:reps)"},
+       "x several times over along each axis",
+       tile,
+       Op::kCarries},
       {{"mil stack(values, axis)", "relax stack(tensors:values, axis=0)"},
        "Joins tensors along a new axis",
        [](const Call& call) {
@@ -209,7 +213,10 @@ std::vector<Op> shape_ops() {
          return stack(parts, axis_of(call, parts[0].rank() + 1), call.precision());
        },
        Op::kCarries},
-      {{"mil flatten2d(x, axis=1)"}, "A matrix whose columns are the axes from `axis` on", flatten2d, Op::kCarries},
+      {{"mil flatten2d(x, axis=1)", "relax nn.batch_flatten(data:x, axis=1)"},
+       "A matrix whose columns are the axes from `axis` on",
+       flatten2d,
+       Op::kCarries},
       {{"mil reshape_like(x, ref_tensors, begins, ends, end_masks)"},
        "reshape to a run of each reference tensor's sizes",
        reshape_like,

@@ -55,7 +55,8 @@ Value slice_update(const Call& call) {
   // A view of a row-major tensor of this shape, which says where the update goes.
   const Tensor part = sliced_by_index(call, x.view(x.shape(), row_major_strides(x.shape()), 0));
   if (update.dtype() != x.dtype() || update.shape() != part.shape())
-    throw bad_input("the slice is {}, but the update is {}", to_string(part.type()), to_string(call.tensor("update").type()));
+    throw bad_input("the slice is {}, but the update is {}", to_string(part.type()),
+                    to_string(call.tensor("update").type()));
   return call.defer(x.type(), [update, part, old = call.term(x)](const Tensor& out) {
     old.store(out);
     update.store(out.view(part.shape(), part.strides(), part.offset()));
@@ -166,6 +167,10 @@ std::vector<Op> slicing_ops() {
        "`size` elements from `begin` on each axis; -1 is the rest",
        slice_by_size,
        Op::kCarries},
+      {{"relax dynamic_strided_slice(x, begin, end, strides:stride)"},
+       "x[begin:end:strides] on each axis, with bounds that are tensors",
+       [](const Call& call) { return sliced_by_index(call, call.tensor("x")); },
+       Op::kCarries},
       {{"relax strided_slice(x, axes, begin, end, strides?, assume_inbound?)"},
        "x[begin:end:strides] on some axes, as in Python",
        strided_slice,
@@ -174,9 +179,15 @@ std::vector<Op> slicing_ops() {
        "Cuts an axis at given indices, or into sections",
        split_at,
        Op::kCarries},
-      {{"mil split(x, num_splits?, split_sizes?, axis)"}, "Cuts an axis into equal parts, or parts of given sizes", split_by_sizes, Op::kCarries},
+      {{"mil split(x, num_splits?, split_sizes?, axis)"},
+       "Cuts an axis into equal parts, or parts of given sizes",
+       split_by_sizes,
+       Op::kCarries},
       {{"mil reverse(x, axes?)", "relax flip(data:x, axis:axes?)"}, "Reverses some axes", reverse, Op::kCarries},
-      {{"mil sliding_windows(x, axis, size, stride=1)"}, "The windows along an axis, each on a new axis after it", sliding_windows, Op::kCarries},
+      {{"mil sliding_windows(x, axis, size, stride=1)"},
+       "The windows along an axis, each on a new axis after it",
+       sliding_windows,
+       Op::kCarries},
   };
 }
 

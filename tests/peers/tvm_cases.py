@@ -5,7 +5,7 @@ import zlib
 from functools import partial
 
 import numpy as np
-from tvm import relax
+from tvm import relax, tirx
 from tvm.relax import op as R
 
 FLOATS = ("float32", "float32", "float16")
@@ -22,6 +22,7 @@ class Draw(random.Random):
         self.numbers = np.random.default_rng([zlib.crc32(name.encode()), seed])
         self.parameters = []
         self.inputs = {}
+        self.settings = None  # for an op whose expected result does not come from TVM
 
     def flag(self):
         return self.random() < 0.5
@@ -96,10 +97,11 @@ def case(names, *arguments):
 
 
 @case("abs negative sign square nn.relu", NUMBERS, -3, 3)
-@case("exp sin cos sinh cosh tanh atan asinh erf sigmoid nn.gelu nn.gelu_tanh nn.silu nn.selu", FLOATS, -3, 3)
+@case("exp sin cos tanh erf sigmoid nn.gelu nn.gelu_tanh nn.silu nn.selu", FLOATS, -3, 3)
+@case("sinh cosh atan asinh", "float32", -3, 3)  # TVM's CPU has these and the next in no narrower type
+@case("asin acos atanh tan", "float32", -0.95, 0.95)
+@case("acosh", "float32", 1.1, 9)
 @case("log sqrt rsqrt", FLOATS, 0.1, 9)
-@case("asin acos atanh tan", FLOATS, -0.95, 0.95)
-@case("acosh", FLOATS, 1.1, 9)
 @case("bitwise_not", (*INTEGERS, "bool"), -99, 99)
 @case("logical_not", "bool", 0, 1)
 @case("flatten size", NUMBERS, -3, 3)
@@ -119,7 +121,8 @@ def classification(d, op):
 
 @case("add subtract multiply maximum minimum", NUMBERS, -9, 9)
 @case("equal not_equal less less_equal greater greater_equal", NUMBERS, -2, 2)
-@case("log_add_exp atan2", FLOATS, -3, 3)
+@case("log_add_exp", FLOATS, -3, 3)
+@case("atan2", ("float32",), -3, 3)
 @case("power", FLOATS, 0.2, 3)
 @case("bitwise_and bitwise_or bitwise_xor", (*INTEGERS, "bool"), -99, 99)
 @case("logical_and logical_or logical_xor", ("bool",), 0, 1)
@@ -164,7 +167,8 @@ def cast(d, op):
 
 @case("wrap_param")
 def wrap_param(d, op):
-    return op(relax.const(d.numbers.uniform(-3, 3, d.shape()), "float32"), d.choice(FLOATS))
+    d.settings = d.choice(FLOATS)
+    return op(d.tensor(), d.settings)
 
 
 @case("nn.leakyrelu")
@@ -266,7 +270,10 @@ def one_hot(d, op):
 
 @case("meshgrid")
 def meshgrid(d, op):
-    return op([d.tensor([size]) for size in d.shape(2, 3)], d.choice(["ij", "xy"]))
+    sizes, indexing = d.shape(2, 3), d.choice(["ij", "xy"])
+    if indexing == "xy":
+        sizes[1] = sizes[0]  # TVM declares the shape of "ij" for both
+    return op([d.tensor([size]) for size in sizes], indexing)
 
 
 @case("shape_to_tensor")
@@ -374,7 +381,7 @@ def pad(d, op):
 
 @case("nn.pixel_shuffle")
 def pixel_shuffle(d, op):
-    factor = d.randint(1, 3)
+    factor = d.settings = d.randint(1, 3)
     return op(d.tensor([*d.shape(0, 2), 2 * factor**2, *d.sizes(2)]), factor)
 
 
@@ -452,7 +459,8 @@ def index_put(d, op):
 @case("scatter_elements")
 def scatter_elements(d, op):
     shape = d.shape(1, 3)
-    axis, part = d.axis(shape), [d.randint(1, size) for size in shape]
+    axis, part = d.axis(shape), list(shape)  # TVM's lowering goes astray if they differ off the axis
+    part[axis] = d.randint(1, 4)
     reduction = d.choice(["update", "add", "mul", "mean", "min", "max"])
     return op(d.tensor(shape), d.indices(part, shape[axis], -shape[axis]), d.tensor(part), axis, reduction)
 
@@ -560,6 +568,15 @@ def einsum(d, op):
     return op([d.tensor([size[letter] for letter in term]) for term in terms], equation)
 
 
+@case("nn.attention_var_len")
+def attention_by_sequence(d, op):
+    starts, (heads, size) = np.cumsum([0, *d.sizes(3, 1, 4)]), d.sizes(2, 1, 3)
+    q, k, v = (d.tensor([1, int(starts[-1]), count, size]) for count in (2 * heads, heads, heads))
+    mask, window = d.choice([(None, None), ("TopLeft", None), ("BottomRight", 2)])
+    d.settings = (mask is not None, window)
+    return op(q, k, v, d.given(starts, "int32"), relax.const(4), causal_mask=mask, window_size=window)
+
+
 def laid_out(shape, usual, layout):
     return [shape[usual.index(letter)] for letter in layout]
 
@@ -618,7 +635,7 @@ def attention(d, op, has_bias):
         d.tensor([batch, n, heads, last], low=-1, high=1) for n, last in ((queries, size), (keys, size), (keys, values))
     )
     bias = d.tensor([batch, d.choice([1, heads]), queries, keys]) if has_bias else None
-    scale = d.choice([None, relax.prim_value(0.3)])
+    scale = d.choice([None, tirx.FloatImm("float32", 0.3)])
     return op(q, k, v, bias, scale, d.choice([None, "TopLeft", "BottomRight"]))
 
 
@@ -692,7 +709,7 @@ def resize(d, op, space):
     return op(
         data,
         d.sizes(rank, 2, 9),
-        roi=[-0.13] * rank + [0.93] * rank,
+        roi=[-0.13, 0.21, 0.17][:rank] + [0.93, 1.11, 0.79][:rank],  # TVM forgets to extrapolate in depth
         layout=layout,
         method=d.choice(["nearest_neighbor", "linear", "cubic"]),
         coordinate_transformation_mode=d.choice(modes),

@@ -40,16 +40,14 @@ def legalized(module, target=CPU):
 
 def scheduled(module):
     """Fused, and with dlight's schedules for a GPU."""
-    rules = dlight.gpu
-    passes = [
-        relax.transform.AnnotateTIROpPattern(),
-        relax.transform.FuseOps(),
-        relax.transform.FuseTIR(),
-        dlight.ApplyDefaultSchedule(
-            rules.Matmul(), rules.GEMV(), rules.Reduction(), rules.GeneralReduction(), rules.Fallback()
-        ),
-    ]
-    return apply(legalized(module, GPU), GPU, passes)
+    fusion = [relax.transform.AnnotateTIROpPattern(), relax.transform.FuseOps(), relax.transform.FuseTIR()]
+    fused = apply(legalized(module, GPU), GPU, fusion)
+    gpu = dlight.gpu
+    rules = [gpu.Matmul(), gpu.GEMV(), gpu.Reduction(), gpu.GeneralReduction(), gpu.Fallback()]
+    try:
+        return apply(fused, GPU, [dlight.ApplyDefaultSchedule(*rules)])
+    except tvm.error.InternalError:  # the rules for reductions trip on a result of one element
+        return apply(fused, GPU, [dlight.ApplyDefaultSchedule(gpu.Fallback())])
 
 
 def planned(module, target=CPU):

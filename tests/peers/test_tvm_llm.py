@@ -11,7 +11,14 @@ from tvm.relax.frontend.nn.llm.kv_cache import PagedKVCache, RopeMode, TIRPagedK
 from tvm.script import tirx as T
 from tvm_support import CPU, assay, assert_close, legalized, planned, run_assay, save, virtual_machine
 
-LAYERS, HEADS, KV_HEADS, SIZE, VOCABULARY, WINDOW = 2, 4, 2, 16, 50, 6
+LAYERS, HEADS, KV_HEADS, SIZE, VOCABULARY, WINDOW = (
+    2,
+    4,
+    2,
+    16,
+    50,
+    7,
+)  # TVM gives NaN for a chunk as long as the window
 HIDDEN = HEADS * SIZE
 CAPACITIES = {
     "max_batch_size": 4,
