@@ -97,7 +97,9 @@ test-mpi: $(BUILD)/assay-mpi $(BUILD)/assay-tests
 lint: mpi-dependencies
 	scripts/lint.sh $(REQUIRED) $(MPI_FLAGS)
 
-PEERS = $$(scripts/python.sh peers numpy torch onnx onnxruntime onnxscript coremltools transformers timm scikit-learn pytest)
+# TVM 0.27 crashes on printing its metadata under apache-tvm-ffi 0.1.16.
+PEERS = $$(scripts/python.sh peers numpy torch onnx onnxruntime onnxscript coremltools transformers timm scikit-learn pytest \
+  apache-tvm==0.27.0.post1 apache-tvm-ffi==0.1.14.post1)
 ACCEPTANCE ?= ../shared/acceptance
 test-peers: $(BUILD)/assay
 	ASSAY=$(abspath $<) $(PEERS) -m pytest -q -p no:cacheprovider tests/peers
