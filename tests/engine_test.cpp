@@ -1,4 +1,5 @@
 // The blocked, threaded engines against plain loops in the order that docs/numerics.md states.
+#include "ops/defs/families.h"
 #include "ops/engine/parallel.h"
 #include "ops/engine/product.h"
 #include "ops/numeric/rounding.h"
@@ -102,6 +103,68 @@ TEST_CASE("a fused term keeps each rounding, whatever its layouts") {
     const Term term(a, Precision::Declared);
     INFO("seed ", seed);
     REQUIRE(numbers((exp(term * Term(b, Precision::Declared)) + term).tensor()) == expected);
+  }
+}
+
+TEST_CASE("a matrix times a vector adds its terms in the same order") {
+  for (const DType dtype : {DType::F16, DType::F32}) {
+    Random random(1);
+    const Tensor matrix = random.tensor({dtype, {150, 96}});
+    const Tensor vector = random.tensor({dtype, {96}});
+    const auto x = numbers(matrix), y = numbers(vector);
+    std::vector<double> expected;
+    for (size_t row = 0; row < 150; ++row) {
+      float sum = 0;
+      for (size_t k = 0; k < 96; ++k)
+        sum = std::fma(static_cast<float>(x[row * 96 + k]), static_cast<float>(y[k]), sum);
+      expected.push_back(sum);
+    }
+    CHECK(numbers(sum_of_products(matrix, vector.broadcast_to({150, 96}), 1, {}, DType::F32, Precision::Declared)) ==
+          expected);
+  }
+}
+
+TEST_CASE("a product over sliding windows reads the elements that a copy of them has") {
+  for (int seed = 0; seed < 60; ++seed) {
+    Random random(seed);
+    const int64_t side = random.between(3, 21), step = random.between(1, 3), outputs = random.pick<int64_t>({1, 5, 40});
+    const int64_t places = (side - 3) / step + 1;
+    const Shape box = {outputs, places, places, 4, 3, 3};
+    const Tensor windows =
+        random.tensor({DType::F32, {4, side, side}}).view(box, {0, side * step, step, side * side, side, 1}, 0);
+    const Tensor weight = random.tensor({DType::F32, {outputs, 1, 1, 4, 3, 3}}).broadcast_to(box);
+    const auto product = [&](const Tensor& x) {
+      return fingerprint(sum_of_products(weight, x, 3, {}, DType::F32, Precision::Declared));
+    };
+    INFO("seed ", seed);
+    REQUIRE(product(windows) == product(dense(windows)));
+  }
+}
+
+TEST_CASE("softmax gives the same bits along the last axis as along another") {
+  for (int seed = 0; seed < 30; ++seed) {
+    Random random(seed);
+    const DType dtype = random.pick<DType>({DType::F16, DType::F32, DType::F64});
+    const Term spread = Term(random.tensor({dtype, {40, random.between(16, 700)}}), Precision::Declared) *
+                        random.pick<double>({0, 1, 9, 500});
+    const Tensor x = dense((seed % 5 == 0   ? log(spread + 1.99)
+                            : seed % 5 == 1 ? log(maximum(spread, 0))
+                                            : spread)
+                               .tensor());
+    INFO("seed ", seed);
+    REQUIRE(fingerprint(softmax(x, {1}, Precision::Declared)) ==
+            fingerprint(softmax(x.permuted({1, 0}), {0}, Precision::Declared).permuted({1, 0})));
+  }
+}
+
+TEST_CASE("the normal probability is accurate far into its tails") {
+  std::vector<double> points = {-HUGE_VAL, HUGE_VAL};
+  for (int i = -37 * 64; i < 9 * 64; ++i) points.push_back(i / 64.0);
+  const auto found =
+      numbers(Term(make(DType::F64, {std::ssize(points)}, points), Precision::Declared).normal_probability().tensor());
+  for (size_t i = 0; i < points.size(); ++i) {
+    const long double expected = std::erfc(-points[i] / std::sqrt(2.0L)) / 2;
+    REQUIRE_MESSAGE(std::fabs(found[i] - expected) <= 1e-15 * expected, points[i]);
   }
 }
 

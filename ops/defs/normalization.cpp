@@ -91,9 +91,10 @@ Tensor softmax(const Tensor& x, const Axes& axes, Precision precision) {
   // The same bits, a line at a time, so that nothing leaves the cache.
   if (axes.size() == 1 && axes[0] + 1 == x.rank() && x.size(-1) >= kPartials &&
       held_as(DType::F64, precision) == DType::F64) {
-    return map_lines(x, axes[0], x.size(-1), x.dtype(), precision, [](std::span<Scalar> in, std::span<Scalar> out) {
-      simd().softmax(&in.data()->real, &out.data()->real, std::ssize(in));
-    });
+    return map_lines(x, axes[0], x.size(-1), x.dtype(), precision,
+                     [held = held_as(x.dtype(), precision)](std::span<Scalar> in, std::span<Scalar> out) {
+                       simd().softmax(&in.data()->real, &out.data()->real, std::ssize(in), held);
+                     });
   }
   const Term logits = Term(x, precision).as(DType::F64);
   const Term odds(exp(logits - logits.reduce(ScalarOp::MaxOrNan, axes)).tensor(), precision);

@@ -12,6 +12,7 @@ constexpr int64_t kFirstLevelBytes = 16 << 10;    // for a block of the right op
 constexpr int64_t kSecondLevelBytes = 192 << 10;  // for one that many rows use, and for the sums
 constexpr int64_t kMostSharedBytes = 32 << 20;    // for an operand that is converted once for all threads
 constexpr int64_t kMostBlockRows = 192;
+constexpr int64_t kMostRowDepth = 16 << 10;
 constexpr int64_t kRowPadding = 16;  // keeps rows of a power of two out of each other's cache sets
 
 Lane lane_for(Step step) {
@@ -106,6 +107,10 @@ class Driver {
     tile_vectors_ = static_cast<int>(
         std::min<uint64_t>(8, std::bit_floor<uint64_t>(kMostTileRows * simd().tile_vectors / tile_rows_)));
     panel_ = tile_vectors_ * width_;
+    if (rows_ == 1 && right_ && job_.step == Step::Fused && right_->storage->data() && right_->rows.is_even() &&
+        right_->rows.stride() == 1 && right_->columns.is_even() && depth_ % kStripPadding == 0) {
+      row_tile_ = simd().row_tile(right_->storage->dtype());
+    }
     const int64_t wanted_tasks =
         thread_count() == 1 ? 1 : ceil_div(int64_t{4} * thread_count(), decoder_ ? 1 : batches_);
     const int64_t depth = std::max<int64_t>(depth_, 1);
@@ -116,7 +121,8 @@ class Driver {
       block_columns_ = by_row ? even_block(columns_, std::min<int64_t>(1024, ceil_div(columns_, wanted_tasks)), panel_)
                               : std::max<int64_t>(panel_, 32);
       const int64_t room = right_ && !by_row ? kSecondLevelBytes : kFirstLevelBytes;
-      block_depth_ = even_block(depth, std::max<int64_t>(8, room / bytes_ / block_columns_), 8);
+      block_depth_ = row_tile_ ? even_block(depth, kMostRowDepth, kStripPadding)
+                               : even_block(depth, std::max<int64_t>(8, room / bytes_ / block_columns_), 8);
       block_rows_ = even_block(rows_, kSecondLevelBytes / bytes_ / block_columns_, tile_rows_);
       return;
     }
@@ -200,6 +206,10 @@ class Driver {
     }
     for (int64_t k = 0; k < depth_; k += block_depth_) {
       const Range ks = {k, std::min(block_depth_, depth_ - k)};
+      if (row_tile_ && columns.count % kStripPadding == 0) {
+        run_row(scratch, batch, ks, columns);
+        continue;
+      }
       if (decoder_) {
         decode_right(scratch, batch, ks, columns);
       } else if (!shares_right_) {
@@ -212,6 +222,18 @@ class Driver {
       }
     }
     job_.out.write(batch, rows, columns, lane_, scratch.sums.get(), stride);
+  }
+
+  void run_row(Scratch& scratch, int64_t batch, Range ks, Range columns) const {
+    job_.left.read(batch, {0, 1}, ks, lane_, scratch.left.get(), 0);
+    for (int64_t column = 0; column < columns.count; column += kStripPadding) {
+      const int64_t first = right_->base + right_->batches[batch] + right_->columns[columns.first + column] + ks.first;
+      row_tile_({.left = scratch.left.get(),
+                 .right = right_->storage->data() + bytes_for(right_->storage->dtype(), first),
+                 .sums = scratch.sums.get() + column * bytes_,
+                 .right_stride = right_->columns.stride(),
+                 .depth = ks.count});
+    }
   }
 
   void run_rows(Scratch& scratch, int64_t batch, Range rows, Range ks, Range columns, std::byte* sums) const {
@@ -260,6 +282,7 @@ class Driver {
   int64_t panel_ = 0;  // columns in a tile
   int64_t block_rows_ = 0, block_columns_ = 0, block_depth_ = 0;
   bool shares_right_ = false;
+  TileKernel row_tile_ = nullptr;
   Bytes shared_left_;
   Bytes shared_right_;
 };

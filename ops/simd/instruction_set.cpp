@@ -17,6 +17,7 @@ extern const SimdKernels kKernels = {
     .has_fma = kHasFma,
     .strip = strip_kernel,
     .tile = tile_kernel,
+    .row_tile = row_tile_kernel,
     .widen_half = widen_half,
     .widen_float = widen_float,
     .narrow_double = narrow_double,

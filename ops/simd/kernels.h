@@ -63,6 +63,9 @@ struct SimdKernels {
   // These return null where there is no vector form.
   StripKernel (*strip)(ScalarOp op, DType from, DType to);
   TileKernel (*tile)(Step step, int rows, int vectors);
+  // A fused tile of one row and kStripPadding lanes, whose right operand is [lane][k], in float32 or float16.
+  // Its depth is a multiple of kStripPadding too.
+  TileKernel (*row_tile)(DType right);
 
   void (*widen_half)(const void* halves, float* out, int64_t count);
   void (*widen_float)(const void* floats, double* out, int64_t count);
@@ -75,7 +78,8 @@ struct SimdKernels {
   // The probability of the standard normal distribution below each float64, to a few units in the last place.
   StripKernel normal_probability;
   // out[i] = exp(in[i] - the largest) / their sum, which keeps kPartials partial sums. Both have room for padding.
-  void (*softmax)(double* in, double* out, int64_t count);
+  // It is exact once it is rounded to `result`.
+  void (*softmax)(double* in, double* out, int64_t count, DType result);
   void (*transpose_words)(const void* in, int64_t in_stride, void* out, int64_t out_stride, int64_t rows,
                           int64_t columns);
   void (*decode_fields)(const FieldPanel& panel, int64_t depth, int64_t lanes, float* out, int64_t out_stride);

@@ -81,6 +81,7 @@ inline void double_to_half_strip(void* out, const void* a, const void* /*unused*
 
 inline StripKernel cast_kernel(DType from, DType to) {
   if (from != DType::F64 && to == DType::F64) return convert_strip<float, double>;
+  if (from != DType::F64 && to == DType::F32) return arithmetic_strip<ScalarOp::Cast, float, false>;
   if (from != DType::F64) return to == DType::F16 ? arithmetic_strip<ScalarOp::Cast, float, true> : nullptr;
   if (to == DType::F32) return convert_strip<double, float>;
   return to == DType::F16 ? double_to_half_strip : nullptr;

@@ -66,4 +66,44 @@ inline TileKernel tile_kernel(Step step, int rows, int vectors) {
   }
 }
 
+template <class T>
+using SquareBlock = ei::PacketBlock<Packet<T>, kLanes<T>>;
+
+// A matrix times a vector is bound by memory, so the matrix is transposed in registers, and the next lanes are fetched
+// meanwhile.
+template <bool kIsHalf>
+void run_row_tile(const Tile& tile) {
+  constexpr int kSide = kLanes<float>;
+  constexpr int kGroups = kStripPadding / kSide;
+  constexpr int64_t kBytes = kIsHalf ? 2 : 4;
+  const auto* left = static_cast<const float*>(tile.left);
+  const auto* right = static_cast<const char*>(tile.right);
+  const int64_t stride = tile.right_stride * kBytes;
+  const char* next = right + kStripPadding * stride;
+  const auto elements = [](const char* from) {
+    return kIsHalf ? load_halves(from) : load(reinterpret_cast<const float*>(from));
+  };
+  Floats sums[kGroups];
+  std::memcpy(sums, tile.sums, sizeof sums);
+  for (int64_t k = 0; k < tile.depth; k += kSide) {
+#pragma GCC unroll 4
+    for (int group = 0; group < kGroups; ++group) {
+      SquareBlock<float> block;
+#pragma GCC unroll 16
+      for (int i = 0; i < kSide; ++i) block.packet[i] = elements(right + (group * kSide + i) * stride + k * kBytes);
+#pragma GCC unroll 16
+      for (int64_t byte = 0; byte < kSide * kSide * kBytes; byte += 64) __builtin_prefetch(next + byte, 0, 2);
+      next += kSide * kSide * kBytes;
+      ei::ptranspose(block);
+#pragma GCC unroll 16
+      for (int i = 0; i < kSide; ++i) sums[group] = fused<float>(splat(left[k + i]), block.packet[i], sums[group]);
+    }
+  }
+  std::memcpy(tile.sums, sums, sizeof sums);
+}
+
+inline TileKernel row_tile_kernel(DType right) {
+  return right == DType::F32 ? run_row_tile<false> : right == DType::F16 ? run_row_tile<true> : nullptr;
+}
+
 }  // namespace assay::ASSAY_ISA
