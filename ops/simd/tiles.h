@@ -66,14 +66,10 @@ inline TileKernel tile_kernel(Step step, int rows, int vectors) {
   }
 }
 
-template <class T>
-using SquareBlock = ei::PacketBlock<Packet<T>, kLanes<T>>;
-
 // A matrix times a vector is bound by memory, so the matrix is transposed in registers, and the next lanes are fetched
 // meanwhile.
-template <bool kIsHalf>
+template <bool kIsHalf, int kSide = kLanes<float>>
 void run_row_tile(const Tile& tile) {
-  constexpr int kSide = kLanes<float>;
   constexpr int kGroups = kStripPadding / kSide;
   constexpr int64_t kBytes = kIsHalf ? 2 : 4;
   const auto* left = static_cast<const float*>(tile.left);
@@ -88,7 +84,7 @@ void run_row_tile(const Tile& tile) {
   for (int64_t k = 0; k < tile.depth; k += kSide) {
 #pragma GCC unroll 4
     for (int group = 0; group < kGroups; ++group) {
-      SquareBlock<float> block;
+      ei::PacketBlock<typename ei::find_best_packet<float, kSide>::type, kSide> block;
 #pragma GCC unroll 16
       for (int i = 0; i < kSide; ++i) block.packet[i] = elements(right + (group * kSide + i) * stride + k * kBytes);
 #pragma GCC unroll 16
