@@ -63,7 +63,6 @@ std::vector<Shape> plausible_shapes(const std::vector<Shape>& around) {
   for (const Shape& shape : around) {
     for (auto first = shape.begin(); first != shape.end(); ++first) add({first, shape.end()});
   }
-  add({});
   const size_t rank = around.empty() ? 0 : around[0].size();
   for (size_t i = 0, count = rank > 2 ? shapes.size() : 0; i < count; ++i) {
     for (int64_t width = 1; shapes[i].size() == 2 && width <= kWidestFilter; ++width) {
@@ -77,7 +76,8 @@ std::vector<Shape> plausible_shapes(const std::vector<Shape>& around) {
 
 // An op is its own type rule. So try it with one type for all the constants that it has no type for, and keep the
 // types that give the declared result.
-std::vector<TensorType> types_by_trial(Call call, std::vector<TensorType> candidates, const Type& result, Symbols symbols) {
+std::vector<TensorType> types_by_trial(Call call, std::vector<TensorType> candidates, const Type& result,
+                                       Symbols symbols) {
   std::vector<Shape> around;
   std::vector<DType> dtypes;
   const auto note = [&](const TensorType& type) {
@@ -94,7 +94,8 @@ std::vector<TensorType> types_by_trial(Call call, std::vector<TensorType> candid
   const auto fits = [&](const TensorType& type) {
     try {
       for (size_t i = 0; i < operands.size(); ++i) {
-        const Value anonymous = map_tensors(operands[i], [](const Tensor& each) { return is_placeholder(each) ? placeholder(each.type()) : each; });
+        const Value anonymous = map_tensors(
+            operands[i], [](const Tensor& each) { return is_placeholder(each) ? placeholder(each.type()) : each; });
         call.values()[i] = map_untyped(anonymous, [&](int) { return placeholder(type); });
       }
       symbols.require(result, call.node().op->run(call), "");
@@ -110,6 +111,8 @@ std::vector<TensorType> types_by_trial(Call call, std::vector<TensorType> candid
     for (const Shape& shape : plausible_shapes(around)) {
       if (fits({dtypes[i], shape})) candidates.push_back({dtypes[i], shape});
     }
+    // TVM prints most scalars in place, so one is the last resort.
+    if (candidates.empty() && fits({dtypes[i], {}})) candidates.push_back({dtypes[i], {}});
   }
   return candidates;
 }
@@ -186,7 +189,8 @@ void Constants::recover(Call& call, const Type& result, const Symbols& symbols) 
         const Constant& constant = module_.constants[id];
         if (!types_[id]) {
           auto types = possible_types(typed_only, call.node().operands[i].name, constant);
-          if (constant.kind == Constant::Kind::Omitted && (call.node().op->traits & (Op::kStateful | Op::kCollective)) == 0)
+          if (constant.kind == Constant::Kind::Omitted &&
+              (call.node().op->traits & (Op::kStateful | Op::kCollective)) == 0)
             types = types_by_trial(untouched, std::move(types), result, symbols);
           types = chosen(std::move(types), constant);
           if (types.size() == 1) types_[id] = recovered_.emplace_back(types[0]);

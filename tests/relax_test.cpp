@@ -192,6 +192,19 @@ TEST_CASE("a meaning that changed is asked for only where it matters and the tex
   CHECK(scratch.assay("verify golden").status == 0);
 }
 
+TEST_CASE("an op and its lowering are equivalent, though that rounds its constants") {
+  const std::string lowered = R"py(@T.prim_func
+def mean(A: T.Buffer((3,)), B: T.Buffer(())):
+    B[()] = (A[0] + A[1] + A[2]) * T.float32(0.33333333333333331)
+)py" + function("    return R.call_tir(cls.mean, (x,), R.Tensor((), \"float32\"))");
+  const Scratch scratch;
+  scratch.write("graph", function("    return R.mean(x)"));
+  scratch.write("right", lowered);
+  scratch.write("wrong", replaced(lowered, "0.33333333333333331", "0.33333"));
+  CHECK(scratch.assay("check graph --against right --seed 1").status == 0);
+  CHECK(scratch.assay("check graph --against wrong --seed 1").status == 1);
+}
+
 TEST_CASE("a layout may keep runs of channels on an axis of their own") {
   const std::string program = R"py(@R.function
 def main(x: R.Tensor((1, 4, 3, 3), "float32"), w: R.Tensor((6, 4, 2, 2), "float32")):

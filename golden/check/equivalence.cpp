@@ -14,6 +14,9 @@ namespace {
 // Of the typical size of an output's elements. A reordered sum in float64 stays far below it, and one rounding in
 // float32 does not.
 constexpr double kTolerance = 1e-9;
+// Lowering an op to a kernel rounds the constants of its formula, such as 1 / n. That moves a result about as far as
+// the other roundings of declared precision do, so such dumps may differ by this many times their typical error.
+constexpr double kLoweringSlack = 8;
 
 std::vector<std::string> names_of(const std::vector<Output>& outputs) {
   std::vector<std::string> names;
@@ -33,12 +36,13 @@ double typical_size(const std::vector<Scalar>& reals) {
   return *middle;
 }
 
-bool agree(double a, double b, double typical) {
+bool agree(double a, double b, double typical, double tolerance) {
   if (!std::isfinite(a) || !std::isfinite(b)) return a == b || (std::isnan(a) && std::isnan(b));
-  return std::fabs(a - b) <= kTolerance * std::max(typical, std::fabs(a));
+  return std::fabs(a - b) <= tolerance * std::max(typical, std::fabs(a));
 }
 
-std::optional<std::string> difference(const std::string& name, const Tensor& ours, const Tensor& theirs) {
+std::optional<std::string> difference(const std::string& name, const Tensor& ours, const Tensor& theirs,
+                                      double tolerance) {
   const bool is_real = is_float(ours.dtype());
   if (ours.shape() != theirs.shape() || is_real != is_float(theirs.dtype()))
     return fmt::format("`{}` is {}, not {}", name, to_string(theirs.type()), to_string(ours.type()));
@@ -48,11 +52,28 @@ std::optional<std::string> difference(const std::string& name, const Tensor& our
   int64_t count = 0;
   int64_t first = 0;
   for (int64_t i = 0; i < std::ssize(a); ++i) {
-    if (!(is_real ? agree(a[i].real, b[i].real, typical) : a[i].integer == b[i].integer) && count++ == 0) first = i;
+    if (!(is_real ? agree(a[i].real, b[i].real, typical, tolerance) : a[i].integer == b[i].integer) && count++ == 0)
+      first = i;
   }
   if (count == 0) return std::nullopt;
   return fmt::format("{} is {}, not {}; {} of {} elements differ", tir::element_name(name, ours.shape(), first),
                      spelled(theirs.dtype(), b[first]), spelled(ours.dtype(), a[first]), count, a.size());
+}
+
+// The graph ops that may have constants of their own.
+std::set<std::string> formulas_in(const Module& module) {
+  std::set<std::string> names;
+  for (const Function& function : module.functions) {
+    for_each_node(function.body, [&](const Node& node) {
+      if (node.op && (node.op->traits & (Op::kCarries | Op::kStateful)) == 0) names.insert(node.callee);
+    });
+  }
+  return names;
+}
+
+bool lowers_ops(const Module& before, const Module& after) {
+  return after.kernels.size() > before.kernels.size() &&
+         !std::ranges::includes(formulas_in(after), formulas_in(before));
 }
 
 // The outputs of one dump in both precisions.
@@ -75,7 +96,8 @@ std::vector<Output> outputs_of(RunOptions options, const Module& module, Precisi
   return session.run(nobody);
 }
 
-std::optional<std::string> difference(const Answer& ours, const Answer& theirs, const NameMap& map, int shards) {
+std::optional<std::string> difference(const Answer& ours, const Answer& theirs, const NameMap& map, int shards,
+                                      bool is_lowering) {
   if (ours.exact.size() != theirs.exact.size())
     return fmt::format("it has {} outputs, not {}", theirs.exact.size(), ours.exact.size());
   const std::vector<std::string> our_names = names_of(ours.exact);
@@ -85,10 +107,13 @@ std::optional<std::string> difference(const Answer& ours, const Answer& theirs, 
   for (size_t i = 0; i < names.size(); ++i) {
     const size_t place = places[i].value_or(i);
     const Tensor& tensor = theirs.exact[i].tensor;
-    if (auto found = difference(names[i], shard_of(ours.exact[place].tensor, tensor.shape(), 0, shards), tensor))
+    const double error = theirs.error(i);
+    const double slack = is_lowering ? kLoweringSlack * std::min(error, ours.error(place)) : 0;
+    const double tolerance = slack < kLostFraction ? std::max(slack, kTolerance) : kTolerance;
+    if (auto found =
+            difference(names[i], shard_of(ours.exact[place].tensor, tensor.shape(), 0, shards), tensor, tolerance))
       return found;
     // Float64 is blind to a pass that only narrows a type.
-    const double error = theirs.error(i);
     if (error > kLostFraction && ours.error(place) < kLostFraction / 4) {
       return fmt::format(
           "`{}` agrees in float64, but in declared precision its relative error grows from {:.2g} to {:.2g}", names[i],
@@ -126,7 +151,8 @@ void compare_dumps(Session& model, const std::vector<fs::path>& others, const Ru
       RaceChecker races(report);
       Answer answer{.declared = outputs_of(own, module, Precision::Declared, &races)};
       answer.exact = outputs_of(own, module, Precision::F64, nullptr);
-      change = difference(expected, answer, map, own.ranks / model.options().ranks);
+      change = difference(expected, answer, map, own.ranks / model.options().ranks,
+                          lowers_ops(model.module(), module) || lowers_ops(module, model.module()));
     } catch (Error& error) {
       if (error.kind() != Error::Kind::Fault) throw error.note("while running " + path.string());
       finding.problem = Problem::Fault;
