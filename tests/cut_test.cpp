@@ -126,7 +126,7 @@ TEST_CASE("a kernel is cut from its first call, at concrete sizes") {
   Bench bench(example("first-relax/model.py"), "--seed 1 --dim n=3");
   const std::string text = bench.cut("--at decode_matmul");
   CHECK(has(text, "def decode_matmul("));
-  CHECK(has(text, "out_sinfo=R.Tensor((3, 16), \"float16\")"));
+  CHECK(has(text, "out_ty=R.Tensor((3, 16), \"float16\")"));
   CHECK(bench.files("expected") == Names{"projected"});
   CHECK_FALSE(has(bench.cut("--at activated"), "prim_func"));
 }

@@ -98,8 +98,8 @@ def at_stage(module, stage):
     )
 
 
-def virtual_machine(module):
-    executable = tvm.compile(module, CPU, relax_pipeline=relax.get_default_pipeline(CPU))
+def virtual_machine(module, passes=None):
+    executable = tvm.compile(module, CPU, relax_pipeline=passes or relax.get_default_pipeline(CPU))
     return relax.VirtualMachine(executable, tvm.cpu())
 
 
