@@ -1,12 +1,18 @@
 """Runs every prim_func in a folder of TVM dumps on synthetic data.
 
-A kernel passes if it runs, or if it stops as kernels.json says it must. By default each grid runs its first thread
-block alone, and a kernel that needs more than a moment is counted as left out. With --slow every kernel runs to its
-end, and whole unless kernels.json marks it as having more than 1e11 multiply-adds.
+By default each grid runs its first thread block alone, and a kernel that needs more than a moment is counted as left
+out. With --slow every kernel runs to its end. kernels.json has these notes, under patterns for DUMP:KERNEL:
+
+huge      it has more than 1e11 multiply-adds, so --slow too runs only its first block
+against   with --slow, `assay check` must find that the kernel of the same name in this other dump agrees
+refused   it is not TIR that can run, and assay may say so
+sizes     values for symbolic dimensions that constrain one another
+in_place  the shapes of the buffers that it updates in part, which start as zeros
 """
 
 import argparse
 import json
+import math
 import os
 import re
 import subprocess
@@ -18,6 +24,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+BAD_INPUT = 2
 SIZE = 5  # of a symbolic dimension, unless kernels.json gives it
 QUICK_SECONDS = 0.7
 NOTES: dict[str, dict[str, Any]] = json.loads(Path(__file__).with_name("kernels.json").read_text())
@@ -34,6 +41,17 @@ def kernels_in(assay: Path, dump: Path) -> list[str]:
     return [function["name"] for function in json.loads(info.stdout)["functions"] if function["kind"] == "tir"]
 
 
+def write_zeros(path: Path, shape: list[int]) -> None:
+    header = repr({"descr": "<f2", "fortran_order": False, "shape": tuple(shape)}).ljust(117) + "\n"
+    path.write_bytes(b"\x93NUMPY\x01\x00\x76\x00" + header.encode() + bytes(2 * math.prod(shape)))
+
+
+def compare(assay: Path, dump: Path, other: Path, kernel: str) -> tuple[str, str]:
+    command = [str(assay), "check", str(dump), "--against", str(other), "--func", kernel, "--threads", "1"]
+    run = subprocess.run(command, capture_output=True, text=True)
+    return "ran and agreed" if run.returncode == 0 else "FAILED", run.stdout + run.stderr
+
+
 def run_kernel(assay: Path, dump: Path, kernel: str, slow: bool) -> tuple[str, str]:
     """The outcome, and what assay said."""
     notes = notes_on(f"{dump.stem}:{kernel}")
@@ -44,7 +62,9 @@ def run_kernel(assay: Path, dump: Path, kernel: str, slow: bool) -> tuple[str, s
     while True:
         dims = [f"--dim={name}={size}" for name, size in sizes.items()]
         with tempfile.TemporaryDirectory() as scratch:
-            command = [str(assay), "run", str(dump), "-o", f"{scratch}/out", *options, *dims]
+            for name, shape in notes.get("in_place", {}).items():
+                write_zeros(Path(scratch, f"{name}.npy"), shape)
+            command = [str(assay), "run", str(dump), "-o", f"{scratch}/out", "--inputs", scratch, *options, *dims]
             try:
                 run = subprocess.run(command, capture_output=True, text=True, timeout=None if slow else QUICK_SECONDS)
             except subprocess.TimeoutExpired:
@@ -53,11 +73,12 @@ def run_kernel(assay: Path, dump: Path, kernel: str, slow: bool) -> tuple[str, s
         if not wanted:
             break
         sizes |= {name: notes.get("sizes", {}).get(name, SIZE) for name in wanted}
+    if run.returncode == 0 and slow and "against" in notes:
+        return compare(assay, dump, dump.with_stem(notes["against"]), kernel)
     if run.returncode == 0:
-        # The first block need not be the one that faults.
-        return ("FAILED", "it no longer stops") if slow and "stops" in notes else ("ran", "")
-    expected = run.returncode == notes.get("status") and notes["stops"] in run.stderr
-    return "stopped as expected" if expected else "FAILED", f"exit {run.returncode}\n{run.stderr}"
+        return "ran", ""
+    is_refused = run.returncode == BAD_INPUT and notes.get("refused") and "assay cannot run" in run.stderr
+    return "refused" if is_refused else "FAILED", f"exit {run.returncode}\n{run.stderr}"
 
 
 def main() -> int:
@@ -82,7 +103,7 @@ def main() -> int:
             if outcome == "FAILED":
                 print(f"FAIL {dump.stem}:{kernel}: {message}", flush=True)
     print(", ".join(f"{count} {outcome}" for outcome, count in counts.items()))
-    return 1 if counts["FAILED"] or not counts["ran"] else 0
+    return 1 if counts["FAILED"] or not kernels else 0
 
 
 if __name__ == "__main__":

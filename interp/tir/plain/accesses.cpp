@@ -8,6 +8,15 @@ namespace {
 // Of a buffer in a launch. One that is larger still has its whole logical shape, and a block uses little of it.
 constexpr int64_t kMostDenseCells = 1 << 17;
 
+Datum element_of(const Machine& machine, const Instruction& in, int thread) {
+  const Datum& a = machine[in.a][thread];
+  const Datum& b = machine.uniform(in.b);
+  const uint64_t element = a.value.integer + static_cast<uint64_t>(b.value.integer) * in.factor + in.constant;
+  return {Scalar::of_integer(static_cast<int64_t>(element)), either(a.poison, b.poison)};
+}
+
+}  // namespace
+
 bool depends_on_data(const Kernel& kernel, const std::vector<ExprPtr>& indices) {
   std::vector<bool> by_symbol(kernel.symbols.size());
   const auto depends = [&](const std::vector<ExprPtr>& exprs) {
@@ -24,15 +33,6 @@ bool depends_on_data(const Kernel& kernel, const std::vector<ExprPtr>& indices) 
   });
   return depends(indices);
 }
-
-Datum element_of(const Machine& machine, const Instruction& in, int thread) {
-  const Datum& a = machine[in.a][thread];
-  const Datum& b = machine.uniform(in.b);
-  const uint64_t element = a.value.integer + static_cast<uint64_t>(b.value.integer) * in.factor + in.constant;
-  return {Scalar::of_integer(static_cast<int64_t>(element)), either(a.poison, b.poison)};
-}
-
-}  // namespace
 
 void load_one(Machine& machine, const Instruction& in, int thread) {
   const Datum element = element_of(machine, in, thread);

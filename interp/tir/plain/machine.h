@@ -135,6 +135,8 @@ class Machine {
   uint32_t worker_ = 0;
 };
 
+bool depends_on_data(const Kernel& kernel, const std::vector<ExprPtr>& indices);
+
 // A load or a store for one thread, with every check.
 void load_one(Machine& machine, const Instruction& instruction, int thread);
 void store_one(Machine& machine, const Instruction& instruction, int thread);

@@ -118,7 +118,7 @@ void add_multiple(Machine& machine, const Instruction& in) {
 template <ScalarOp kOp, bool kVaries>
 void divide(Machine& machine, const Instruction& in) {
   const int64_t divisor = in.constant;
-  if (std::has_single_bit<uint64_t>(divisor)) {
+  if ((divisor & (divisor - 1)) == 0) {
     return map<kVaries>(machine, in, [divisor, shift = std::countr_zero<uint64_t>(divisor)](Scalar a, Scalar) {
       return Scalar::of_integer(kOp == FloorDiv ? a.integer >> shift : a.integer & (divisor - 1));
     });

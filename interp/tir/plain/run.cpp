@@ -19,6 +19,19 @@ void attach_parameters(Machine& machine) {
   }
 }
 
+Error unwritten(const Kernel& kernel, int buffer, const std::string& element) {
+  Error error =
+      fault("nothing writes {}, which is a result of {}", element, kernel.name).at(kernel.buffers[buffer].span);
+  bool is_scattered = false;
+  for_each_stmt(kernel.body, [&](const Stmt& stmt) {
+    is_scattered =
+        is_scattered || (writes(stmt) && kernel.owner_of(stmt.id) == buffer && depends_on_data(kernel, stmt.exprs));
+  });
+  if (is_scattered)
+    error.caused_by_data().note("data decides where it is written; if it is updated in place, supply its contents");
+  return error;
+}
+
 Tensor finished(Machine& machine, size_t id) {
   Memory& memory = machine.memory[id];
   const Buffer& buffer = machine.kernel.buffers[id];
@@ -33,7 +46,7 @@ Tensor finished(Machine& machine, size_t id) {
     }
     const std::string element = element_name(buffer.name, tensor.shape(), i);
     if (mark != 0) throw PoisonArrived(mark - 1, "its value reaches the result " + element);
-    throw fault("nothing writes {}, which is a result of {}", element, machine.kernel.name).at(buffer.span);
+    throw unwritten(machine.kernel, static_cast<int>(id), element);
   }
   return tensor;
 }

@@ -1,5 +1,6 @@
 // Copies and products of whole tiles, which a warp does as one. The operands are, for each tile, its first element, its
 // row stride and its column stride.
+#include <algorithm>
 #include <utility>
 
 #include "interp/tir/plain/machine.h"
@@ -24,36 +25,55 @@ class TileAccess {
   // In row-major order.
   void read(std::vector<Datum>& data) const {
     data.resize(static_cast<size_t>(tile_.rows) * tile_.columns);
-    for_each_element([&](int64_t i, int64_t element, const float* cell, const Poison* mark) {
-      data[i] = cell && *mark != 0 ? Datum{Scalar::of_real(*cell), *mark - 1}
-                                   : machine_.load(in_, *tile_.first, element, thread_);
-    });
+    bool is_written = true;
+    const auto read_cell = [&, out = data.data()](int64_t i, const auto& cell, Poison mark) {
+      out[i].value.real = cell;
+      out[i].poison = mark - 1;
+      is_written &= mark != 0;
+    };
+    if (for_each_cell(read_cell) && is_written) return;
+    for_each_element([&](int64_t i, int64_t element) { data[i] = machine_.load(in_, *tile_.first, element, thread_); });
   }
 
   void write(const std::vector<Datum>& data) const {
     memory_.was_changed = true;
-    for_each_element([&](int64_t i, int64_t element, float* cell, Poison* mark) {
-      if (!cell || std::isnan(data[i].value.real)) return machine_.store(in_, element, thread_, data[i]);
-      *cell = static_cast<float>(data[i].value.real);
-      *mark = data[i].poison + 1;
-    });
+    const auto write_cell = [in = data.data()]<class Cell>(int64_t i, Cell& cell, Poison& mark) {
+      cell =
+          std::isnan(in[i].value.real) ? std::numeric_limits<Cell>::quiet_NaN() : static_cast<Cell>(in[i].value.real);
+      mark = in[i].poison + 1;
+    };
+    if (for_each_cell(write_cell)) return;
+    for_each_element([&](int64_t i, int64_t element) { machine_.store(in_, element, thread_, data[i]); });
   }
 
  private:
-  // Fragments are mostly plain floats, and for those `visit` is given the cell and its mark.
   template <class Visit>
   void for_each_element(const Visit& visit) const {
-    const bool is_plain =
-        memory_.is_direct && memory_.layout.held == DType::F32 && memory_.marks && !memory_.claims && !machine_.watcher;
-    for (int64_t row = 0, i = 0; row < tile_.rows; ++row) {
-      for (int64_t column = 0; column < tile_.columns; ++column, ++i) {
-        const uint64_t element = steps_[0] + row * steps_[1] + column * steps_[2];
-        const bool has_cell = is_plain && element < static_cast<uint64_t>(memory_.count);
-        const uint64_t place = element * memory_.copies + memory_.copy_of[thread_];
-        visit(i, static_cast<int64_t>(element), has_cell ? reinterpret_cast<float*>(memory_.data) + place : nullptr,
-              has_cell ? memory_.marks + place : nullptr);
-      }
+    const auto [first, down, across] = steps_;
+    for (int64_t row = 0, i = 0, columns = tile_.columns; row < tile_.rows; ++row) {
+      for (int64_t column = 0; column < columns; ++column)
+        visit(i++, static_cast<int64_t>(first + row * down + column * across));
     }
+  }
+
+  // The shortcut, for a tile of plain floats that is all in range. False for any other.
+  template <class Visit>
+  [[gnu::flatten]] bool for_each_cell(const Visit& visit) const {
+    const auto count = static_cast<uint64_t>(memory_.count);
+    if (!memory_.is_direct || !memory_.marks || memory_.claims || machine_.watcher ||
+        std::ranges::max(steps_) >= count ||
+        steps_[0] + (tile_.rows - 1) * steps_[1] + (tile_.columns - 1) * steps_[2] >= count) {
+      return false;
+    }
+    const auto visit_all = [&, copies = memory_.copies, copy = memory_.copy_of[thread_],
+                            marks = memory_.marks](auto* cells) {
+      for_each_element([&](int64_t i, int64_t element) {
+        visit(i, cells[element * copies + copy], marks[element * copies + copy]);
+      });
+      return true;
+    };
+    if (memory_.layout.held == DType::F32) return visit_all(reinterpret_cast<float*>(memory_.data));
+    return memory_.layout.held == DType::F64 && visit_all(reinterpret_cast<double*>(memory_.data));
   }
 
   Machine& machine_;
@@ -66,7 +86,8 @@ class TileAccess {
 
 // c += a @ b, by ascending k, in `Sum`. A product of two 16-bit floats is exact in float32.
 template <class Sum>
-void accumulate(const Stmt& stmt, std::vector<Datum>& c, const std::vector<Datum>& a, const std::vector<Datum>& b) {
+[[gnu::flatten]] void accumulate(const Stmt& stmt, std::vector<Datum>& c, const std::vector<Datum>& a,
+                                 const std::vector<Datum>& b) {
   constexpr bool kIsReal = std::is_floating_point_v<Sum>;
   constexpr int64_t kRun = 8;  // of columns, which the compiler can keep in vector registers
   const auto number = [](const Datum& datum) {
@@ -97,7 +118,8 @@ void accumulate(const Stmt& stmt, std::vector<Datum>& c, const std::vector<Datum
         for (int64_t j = 0; j < kRun; ++j) sums[j] += left * right[k][j];
       }
       for (int64_t j = 0; j < count; ++j) {
-        out[j] = {kIsReal ? Scalar::of_real(round_to(dtype, static_cast<double>(sums[j])))
+        out[j] = {kIsReal ? Scalar::of_real(dtype == DType::F16 ? round_to(DType::F16, static_cast<double>(sums[j]))
+                                                                : round_to(dtype, static_cast<double>(sums[j])))
                           : Scalar::of_integer(wrap_to(dtype, static_cast<int64_t>(sums[j]))),
                   either(out[j].poison, either(row_poison, column_poison[j]))};
       }
