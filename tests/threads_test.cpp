@@ -152,6 +152,16 @@ T.call_ffi_kernel("turn", x.data, t.data, 10, 4)
 T.call_packed("turn", t.data, y.data, 100, 4))");
   CHECK(output(device + host, input(counting(4))) == counting(4, 110));
   CHECK_HAS(failure(device + replaced(host, "100, 4", "100, 3"), input(counting(4))), "nothing writes y[3]");
+
+  const Scratch scratch;
+  scratch.write("model.py", device + host + R"(
+@R.function
+def caller(x: R.Tensor((4,), "float32")):
+    y = R.call_tir(main, (x,), out_ty=R.Tensor((4,), "float32"))
+    return y
+)");
+  REQUIRE(scratch.assay("cut model.py --func caller --seed 1 --at y -o part").status == 0);
+  CHECK_HAS(read_text(scratch / "part/model.py"), "def turn(");
 }
 
 TEST_CASE("blocks give the same bits on any number of cores, even where they meet") {
@@ -168,6 +178,12 @@ for i in range(500):
                {{"y", make(DType::F32, {64, 32}, Numbers(2048))}}) ==
         expected(2048, [](int i) { return (i / 32 + 1) * 500; }));
   set_thread_count(threads);
+}
+
+TEST_CASE("a scatter that synthetic indices leave incomplete is not the program's fault") {
+  const std::string program = prim_func("x: T.Buffer((1,), 'int32'), y: T.Buffer((4,))", "y[x[0]] = 1");
+  CHECK_HAS(failure(program, {}, {.seed = 1}), "bad input: ");
+  CHECK_HAS(failure(program, input({0}, DType::I32)), "fault: ");
 }
 
 TEST_CASE("--first-block leaves the rest of the grid undone") {

@@ -81,6 +81,9 @@ y.vstore([T.Ramp(2, 1, 4)], x.vload([T.Ramp(0, 1, 4)]), predicate=T.get_active_l
   CHECK(mapped("T.Shuffle([T.reinterpret('int8x4', a)], [2])", {0x00FE0000}, DType::I32) == Numbers{-2});
   CHECK_HAS(failure(prim_func(kFour, "y[0:4] = x[0:4] + x[0:2]"), kX),
             "this has 2 lanes, and what it is combined with has 4");
+  CHECK(of_four(
+            "T.store(y.data, T.ramp(0, 1, 4), T.load('float32x4', x.data, T.ramp(3, -1, 4)), T.broadcast(True, 4))") ==
+        Numbers{4, 3, 2, 1});
   CHECK_HAS(failure(prim_func(kFour, "y[0:4] = x[1:5]"), kX), "load of x[4] is out of bounds");
 }
 

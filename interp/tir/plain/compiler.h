@@ -17,6 +17,8 @@ class Compiler {
   Code compile(const Body& body);
 
  private:
+  static constexpr double kCyclesPerAccess = 15;
+
   // compiler.cpp
   Code nested(const std::function<void()>& add_inside);
   void within(const Stmt& stmt, Form variable, const std::function<void()>& add_inside);
@@ -27,13 +29,15 @@ class Compiler {
   void add_fetch(const Stmt& stmt);
   void add_allocation(const Stmt& stmt);
   void add_tiles(const Stmt& stmt);
+  Details& describe_work(const Stmt& stmt, double cycles_before);
+
+  // expressions.cpp
   Form value(const Expr& expr);
   Form size(const Expr& expr);
   Form operation(const Expr& expr);
   std::optional<Form> fused_sum(const Expr& expr);
   Form selection(const Expr& expr);
   Instruction access(int buffer, const std::vector<ExprPtr>& indices);
-  Details& describe_work(const Stmt& stmt, double cycles_before);
 
   // launches.cpp
   std::optional<size_t> launch_axis(const Stmt& stmt) const;

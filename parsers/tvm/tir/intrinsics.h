@@ -12,5 +12,7 @@ struct IntrinsicSummary {
 };
 
 std::vector<IntrinsicSummary> tir_intrinsics();
+// The same, as a section of docs/ops.md.
+std::string intrinsic_catalogue();
 
 }  // namespace assay::tvm

@@ -86,4 +86,17 @@ std::vector<IntrinsicSummary> tir_intrinsics() {
   return summaries;
 }
 
+std::string intrinsic_catalogue() {
+  std::string text =
+      "\n## TIR intrinsics\n\n[tir.md](tir.md) has the statements and buffers.\n\n| `T.` | meaning |\n| --- | --- |\n";
+  for (const auto& [names, meaning] : tir_intrinsics()) {
+    std::string escaped;
+    for (const char c : meaning) escaped += c == '*' || c == '_' ? std::string{'\\', c} : std::string{c};
+    text += "|";
+    for (const std::string& name : names) text += fmt::format(" `{}`", name);
+    text += fmt::format(" | {} |\n", escaped);
+  }
+  return text;
+}
+
 }  // namespace assay::tvm

@@ -91,7 +91,9 @@ ExprPtr reinterpret(Site& site) {
   return site.kernel().pick(lanes, site.py.span);
 }
 
-Lanes read_mask(KernelBuilder& kernel, const Py& mask) { return mask ? kernel.read_lanes(mask, DType::Bool) : Lanes(); }
+Lanes read_mask(KernelBuilder& kernel, const Py& mask) {
+  return mask && !mask.is_name("True") ? kernel.read_lanes(mask, DType::Bool) : Lanes();
+}
 
 // A lane that the mask leaves out has no defined value.
 ExprPtr masked_load(Site& site, const Lanes& elements, const Py& mask) {
@@ -113,6 +115,12 @@ Lanes elements_before_mask(Site& site, size_t first) {
   std::vector<const Py*> indices;
   for (size_t axis = 0; axis < view.shape.size(); ++axis) indices.push_back(&site[first + axis]);
   return site.kernel().read_elements(view, indices, site.py.span);
+}
+
+Lanes elements_at(Site& site, const Pointer& data, const Py& index) {
+  Lanes lanes = site.kernel().read_lanes(index);
+  for (ExprPtr& lane : lanes) lane = site.kernel().element(data + lane, site.py.span);
+  return lanes;
 }
 
 Lanes elements_of_method(Site& site) {
@@ -220,6 +228,15 @@ Intrinsics vector_intrinsics() {
       {"vstore", "A.vstore(indices, value, predicate=): a store of the lanes that are not masked",
        [](Site& s) {
          return masked_store(s, elements_of_method(s), s.py.required(1, "value"), s.py.argument(2, "predicate"));
+       }},
+      {"load", "The oldest spelling of a load, from a pointer and a flat index",
+       [](Site& s) {
+         return masked_load(s, elements_at(s, s.pointer(1).as({read_vector_type(s[0]).dtype}), s[2]), s.py.argument(3));
+       }},
+      {"store", "The oldest spelling of a store",
+       [](Site& s) {
+         return masked_store(s, elements_at(s, s.pointer(0).as({s.kernel().read_lanes(s[2])[0]->dtype}), s[1]), s[2],
+                             s.py.argument(3));
        }},
       {"masked_load", "Like vload",
        [](Site& s) {
