@@ -14,6 +14,7 @@
 #include "ir/error.h"
 #include "ops/catalogue.h"
 #include "parsers/load.h"
+#include "parsers/tvm/tir/intrinsics.h"
 
 namespace assay::cli {
 namespace {
@@ -87,7 +88,7 @@ int text(const Request& request) {
 }
 
 int ops(const Request& /*request*/) {
-  fmt::print("{}", op_catalogue());
+  fmt::print("{}{}", op_catalogue(), tvm::intrinsic_catalogue());
   return kDone;
 }
 

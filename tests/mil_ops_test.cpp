@@ -4,6 +4,7 @@
 #include "io/json.h"
 #include "ops/catalogue.h"
 #include "ops/numeric/rounding.h"
+#include "parsers/tvm/tir/intrinsics.h"
 #include "tests/support.h"
 
 namespace assay::test {
@@ -90,7 +91,8 @@ TEST_CASE("every MIL op has a case, and docs/ops.md is up to date") {
     }
   }
   CHECK(count == 168);
-  CHECK_MESSAGE((read_text(repository() / "docs/ops.md") == op_catalogue()), "run build/assay ops >docs/ops.md");
+  CHECK_MESSAGE((read_text(repository() / "docs/ops.md") == op_catalogue() + tvm::intrinsic_catalogue()),
+                "run build/assay ops >docs/ops.md");
 }
 
 TEST_CASE("loops, branches and lists") {

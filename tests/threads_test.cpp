@@ -154,13 +154,14 @@ T.call_packed("turn", t.data, y.data, 100, 4))");
   CHECK_HAS(failure(device + replaced(host, "100, 4", "100, 3"), input(counting(4))), "nothing writes y[3]");
 
   const Scratch scratch;
-  scratch.write("model.py", device + host + R"(
+  scratch.write("model.py", device + replaced(host, "main", "host") + R"(
 @R.function
 def caller(x: R.Tensor((4,), "float32")):
-    y = R.call_tir(main, (x,), out_ty=R.Tensor((4,), "float32"))
+    y = R.call_tir(Module.host, (x,), out_ty=R.Tensor((4,), "float32"))
     return y
 )");
-  REQUIRE(scratch.assay("cut model.py --func caller --seed 1 --at y -o part").status == 0);
+  const Scratch::Exit cut = scratch.assay("cut model.py --func caller --seed 1 --at y -o part");
+  REQUIRE_MESSAGE(cut.status == 0, cut.output);
   CHECK_HAS(read_text(scratch / "part/model.py"), "def turn(");
 }
 

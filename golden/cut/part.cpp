@@ -172,11 +172,23 @@ class PartFinder {
     if (node.kind != Node::Kind::Call) return;
     const Kernel* kernel = module_.find_kernel(node.callee);
     const Function* function = module_.find_function(node.callee);
-    if (kernel && called_.insert(kernel).second) part_.callees.push_back(kernel->span);
+    if (kernel && called_.insert(kernel).second) note_kernel(*kernel);
     if (kernel || !function || !called_.insert(function).second) return;
     for_each_node(function->body, [&](const Node& inner) { note_callees(inner); });
     for (const Node& inner : function->body.nodes) collect_constants(inner, part_.callee_constants);
     part_.callees.push_back(function->span);
+  }
+
+  // A host function holds the statements of the kernels that it launches, and they still point at their own text.
+  void note_kernel(const Kernel& kernel) {
+    part_.callees.push_back(kernel.span);
+    for_each_stmt(kernel.body, [&](const Stmt& stmt) {
+      const Kernel* home = nullptr;
+      for (const Kernel& other : module_.kernels) {
+        if (other.span.source == stmt.span.source && other.span.begin <= stmt.span.begin) home = &other;
+      }
+      if (home && called_.insert(home).second) part_.callees.push_back(home->span);
+    });
   }
 
   const Module& module_;

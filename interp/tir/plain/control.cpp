@@ -79,7 +79,8 @@ void loop(Machine& machine, const Instruction& in) {
       if (state == State::Running && (is_while || count < extents[thread].value.integer)) turn.add(thread);
     }
     if (turn.threads().empty()) break;
-    if (is_while && (turns += std::ssize(all)) > kMostTurns) {
+    turns += std::ssize(all);
+    if (is_while && turns > kMostTurns) {
       throw machine.located(bad_input("this loop has not ended within the limit of {} turns", count).at(in.stmt->span),
                             in, all[0]);
     }

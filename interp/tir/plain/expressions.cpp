@@ -10,8 +10,9 @@ namespace {
 
 bool is(const Expr& expr, ScalarOp op) { return expr.kind == Expr::Kind::Apply && expr.op == op; }
 
-const Expr& without_widening(const Expr& expr) {
-  return is(expr, ScalarOp::Cast) && widens(expr.args[0]->dtype, expr.dtype) ? without_widening(*expr.args[0]) : expr;
+const Expr* without_widening(const ExprPtr& expr) {
+  return is(*expr, ScalarOp::Cast) && widens(expr->args[0]->dtype, expr->dtype) ? without_widening(expr->args[0])
+                                                                                : expr.get();
 }
 
 // One whose indices neither load nor fault, so that they can be computed early.
@@ -89,10 +90,9 @@ Form Compiler::value(const Expr& expr) {
 
 // `c + a * b` on three loads, where kernels spend their time, gets one instruction that tries a shortcut first.
 std::optional<Form> Compiler::fused_sum(const Expr& expr) {
-  if (!is(expr, ScalarOp::Add) || !is(without_widening(*expr.args[1]), ScalarOp::Mul)) return std::nullopt;
-  const Expr& product = without_widening(*expr.args[1]);
-  const std::array loads = {expr.args[0].get(), &without_widening(*product.args[0]),
-                            &without_widening(*product.args[1])};
+  if (!is(expr, ScalarOp::Add) || !is(*without_widening(expr.args[1]), ScalarOp::Mul)) return std::nullopt;
+  const Expr& product = *without_widening(expr.args[1]);
+  const std::array loads = {expr.args[0].get(), without_widening(product.args[0]), without_widening(product.args[1])};
   if (!sum_of_product(product.dtype, expr.dtype, false) || !std::ranges::all_of(loads, is_simple_load))
     return std::nullopt;
   for (const Expr* each : loads) access(each->id, each->args);  // their index arithmetic comes first
