@@ -93,8 +93,8 @@ T.mma_store("SUM", 16, 16, y.data, rc.data, 0, 16))";
                                           {DType::F8E4M3, DType::F32, 32},
                                           {DType::I4, DType::I32, 64}}) {
     std::string text = fmt::format("K = {}\nH = K // 2{}", k, replaced(body, "SHAPE", fmt::format("m16n8k{}", k)));
-    while (text.find("TYPE") != std::string::npos) text = replaced(text, "TYPE", std::string(name_of(operands)));
-    while (text.find("SUM") != std::string::npos) text = replaced(text, "SUM", std::string(name_of(sums)));
+    text = replaced(text, "TYPE", std::string(name_of(operands)));
+    text = replaced(text, "SUM", std::string(name_of(sums)));
     check_product(16, 16, k, operands, sums, text);
   }
 }

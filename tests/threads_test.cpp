@@ -44,8 +44,7 @@ y[tx] = s[(tx + 1) % 64] + own[0])";
 TEST_CASE("threads advance together, with barriers or before there are any") {
   const Numbers exchanged = expected(64, [](int i) { return 2 * (63 - (i + 1) % 64) + 63 - i; });
   CHECK(by_thread(64, kExchange) == exchanged);
-  std::string bare = kExchange;
-  for (int i = 0; i < 3; ++i) bare = replaced(bare, "T.tvm_storage_sync(\"shared\")", "pass");
+  const std::string bare = replaced(kExchange, "T.tvm_storage_sync(\"shared\")", "pass");
   CHECK(by_thread(64, bare) == exchanged);
   CHECK(checked(launched(64, kExchange)).status == 0);
   CHECK(checked(launched(64, bare)).status == 0);
@@ -210,10 +209,14 @@ for tx in T.thread_binding(2, thread="threadIdx.x"):
 }
 
 TEST_CASE("check finds races and overflow under GPU semantics") {
-  const Scratch::Exit unordered =
+  const Scratch::Exit early =
       checked(launched(64, replaced(kExchange, "T.tvm_storage_sync(\"shared\")  # again", "pass")));
+  CHECK(early.status == 0);
+  CHECK_HAS(early.output, "has a race on s[0] unless ThreadSync is still to run");
+  const Scratch::Exit unordered =
+      checked(launched(64, replaced(kExchange, "T.tvm_storage_sync(\"shared\")\nown", "own")));
   CHECK(unordered.status == 1);
-  CHECK_HAS(unordered.output, "two threads of main race on s[0]");
+  CHECK_HAS(unordered.output, "two threads of main race on s[63]");
   CHECK_HAS(unordered.output, "no barrier stands between the two");
   CHECK_HAS(checked(launched(4, "s = T.alloc_shared((1,))\ns[0] = x[tx]\ny[tx] = s[0]")).output, "race on s[0]");
   CHECK_HAS(checked(launched(4, "bx = T.launch_thread('blockIdx.x', 2)\ny[tx] = bx")).output, "race on y[0]");

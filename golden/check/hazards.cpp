@@ -20,15 +20,20 @@ bool SeenLaunches::is_new(const tir::Launch& launch) {
 void RaceChecker::inspect(const tir::Launch& launch) {
   const Kernel& kernel = launch.kernel;
   if (reported_.contains(&kernel) || !launches_.is_new(launch)) return;
-  const auto [race, is_complete] = tir::find_race(launch, kMostStores);
+  const auto [race, doubt, is_complete] = tir::find_race(launch, kMostStores);
   if (!is_complete)
     report_.note(fmt::format("only the first {} stores of {} were searched for races", kMostStores, kernel.name));
-  if (!race) return;
-  reported_.insert(&kernel);
   const auto act = [](const tir::Race::Side& side) {
     return fmt::format("thread ({}) {} it on line {}", side.thread, side.writes ? "writes" : "reads",
                        locate(side.span).line);
   };
+  if (doubt) {
+    report_.note(
+        fmt::format("{} has a race on {} unless ThreadSync is still to run: {}, and with no barrier between, {}",
+                    kernel.name, doubt->element, act(doubt->earlier), act(doubt->later)));
+  }
+  if (!race) return;
+  reported_.insert(&kernel);
   report_.findings.push_back({Problem::Race,
                               kernel.name,
                               fmt::format("two threads of {} race on {}", kernel.name, race->element),

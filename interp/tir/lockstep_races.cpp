@@ -29,22 +29,22 @@ class LockstepWatcher final : public Watcher {
  public:
   explicit LockstepWatcher(const Launch& launch) : kernel_(launch.kernel), buffers_(kernel_.buffers.size()) {
     const std::vector<BufferRole> roles = buffer_roles(kernel_);
-    bool has_shared = false;
     for (size_t id = 0; id < roles.size(); ++id) {
       const Buffer& buffer = kernel_.buffers[id];
       if (roles[id].is_written && !buffer.is_internal) buffers_[id].sharing = sharing_of(buffer);
       if (buffer.is_parameter) buffers_[id].shape = launch.shape_of(buffer);
-      has_shared |= buffers_[id].sharing == Sharing::Block;
+      has_shared_ |= buffers_[id].sharing == Sharing::Block;
     }
     bool has_barriers = false;
     for_each_stmt(kernel_.body, [&](const Stmt& stmt) {
       has_barriers |= stmt.kind == Stmt::Kind::Barrier;
       if (writes(stmt)) for_each_expr(stmt, [&](const Expr& part) { stores_[&part] = &stmt; });
     });
-    awaits_barriers_ = has_shared && !(kernel_.is_lowered && has_barriers);
+    awaits_barriers_ = has_shared_ && !(kernel_.is_lowered && has_barriers);
   }
 
   const std::optional<Race>& race() const { return race_; }
+  const std::optional<Race>& doubt() const { return doubt_; }
   bool has_seen_enough() const override { return race_.has_value(); }
   void enter(const Stmt& /*stmt*/, int64_t /*count*/) override { store_ = nullptr; }
   void switched_to(const ThreadId& thread) override { thread_ = thread; }
@@ -121,15 +121,20 @@ class LockstepWatcher final : public Watcher {
     const bool is_same_block = earlier.thread.block == later.thread.block;
     const bool warp_has_met = earlier.thread.warp == later.thread.warp && earlier.warp_barriers != warp_barriers_;
     if (is_same_block && (is_over(earlier) || warp_has_met)) return;
+    // Kernels with barriers written by hand leave it to TVM to hold back the next write.
+    const bool lacks_barrier = is_same_block && earlier.step != step_;
+    std::optional<Race>& found = lacks_barrier && later.writes && has_shared_ ? doubt_ : race_;
+    if (found) return;
     const auto side = [](const Access& one) { return Race::Side{describe_thread(one.thread), one.writes, *one.span}; };
-    race_ = {element_name(kernel_.buffers[buffer].name, buffers_[buffer].shape, element), side(earlier), side(later),
-             is_same_block && earlier.step != step_};
+    found = {element_name(kernel_.buffers[buffer].name, buffers_[buffer].shape, element), side(earlier), side(later),
+             lacks_barrier};
   }
 
   const Kernel& kernel_;
   std::vector<Tracked> buffers_;
   std::unordered_map<const Expr*, const Stmt*> stores_;  // that each load is part of
   bool awaits_barriers_ = false;                         // TVM has yet to put them between the statements
+  bool has_shared_ = false;
   bool is_on_device_ = false;
   ThreadId thread_;
   const Stmt* store_ = nullptr;
@@ -138,6 +143,7 @@ class LockstepWatcher final : public Watcher {
   int64_t warp_barriers_ = 0;
   int turns_ = 0;
   std::optional<Race> race_;
+  std::optional<Race> doubt_;
 };
 
 }  // namespace
@@ -145,7 +151,7 @@ class LockstepWatcher final : public Watcher {
 RaceSearch find_race_in_lockstep(const Launch& launch, int64_t most_stores) {
   LockstepWatcher watcher(launch);
   const bool is_complete = watch(launch, watcher, most_stores);
-  return {watcher.race(), is_complete};
+  return {watcher.race(), watcher.doubt(), is_complete};
 }
 
 }  // namespace assay::tir

@@ -188,7 +188,7 @@ RaceSearch find_race(const Launch& launch, int64_t most_stores) {
   if (threads_keep_apart(launch)) return {};
   RaceWatcher watcher(launch);
   const bool is_complete = watch(launch, watcher, most_stores);
-  return {watcher.race(), is_complete};
+  return {.race = watcher.race(), .is_complete = is_complete};
 }
 
 }  // namespace assay::tir

@@ -20,6 +20,8 @@ struct Race {
 
 struct RaceSearch {
   std::optional<Race> race;
+  // A write with no barrier after an earlier use, in a kernel that may have yet to get that barrier from TVM.
+  std::optional<Race> doubt;
   bool is_complete = true;  // false if nothing was proven, and the walk ran out of `most_stores`
 };
 

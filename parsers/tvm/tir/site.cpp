@@ -44,7 +44,8 @@ const Intrinsic* find_intrinsic(std::string_view name) {
 
 // Some intrinsics use an operand several times, so nesting them could double the work at each level.
 bool fits_in(const Expr& expr, int& room) {
-  return --room >= 0 && std::ranges::all_of(expr.args, [&](const ExprPtr& arg) { return fits_in(*arg, room); });
+  --room;
+  return room >= 0 && std::ranges::all_of(expr.args, [&](const ExprPtr& arg) { return fits_in(*arg, room); });
 }
 
 }  // namespace

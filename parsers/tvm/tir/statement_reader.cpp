@@ -11,11 +11,6 @@ namespace {
 
 using Kind = PyStatement::Kind;
 
-// An annotation without the `T.let[...]` around it.
-const Py& bare_type(const Py& annotation) {
-  return annotation.kind == Py::Kind::Subscript && annotation.builtin() == "let" ? annotation.items.back() : annotation;
-}
-
 // A string, or a kind of error with the parts of a message.
 std::string message_of(const Py& py) {
   std::string text = py.string;
@@ -201,11 +196,13 @@ Pointer StatementReader::read_pointer_as(const Py& type, const Py& value) {
 }
 
 void StatementReader::read_binding(const Py& name, const Py& annotation, const Py& value) {
-  const std::string_view spelled = bare_type(annotation).builtin();
+  const bool is_wrapped = annotation.kind == Py::Kind::Subscript && annotation.builtin() == "let";
+  const Py& bare_type = is_wrapped ? annotation.items.back() : annotation;
+  const std::string_view spelled = bare_type.builtin();
   if (spelled == "handle" || spelled == "Ptr" ||
       is_one_of(value.builtin(),
                 {"data", "address_of", "tvm_access_ptr", "ptr_byte_offset", "handle_add_byte_offset"})) {
-    return builder_.define(name, read_pointer_as(bare_type(annotation), value));
+    return builder_.define(name, read_pointer_as(bare_type, value));
   }
   const auto type = parse_vector_type(spelled);
   Lanes lanes = builder_.read_lanes(value, type ? std::optional(type->dtype) : std::nullopt);

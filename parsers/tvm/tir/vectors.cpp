@@ -25,8 +25,10 @@ struct Sum {
       add(*expr.args[1], is(ScalarOp::Add) ? factor : 0 - factor, symbols);
     } else if (is(ScalarOp::Mul) && expr.args[1]->kind == Expr::Kind::Constant) {
       add(*expr.args[0], factor * expr.args[1]->value.integer, symbols);
-    } else if (const std::string term = to_string(expr, symbols); (terms[term] += factor) == 0) {
-      terms.erase(term);
+    } else {
+      const std::string term = to_string(expr, symbols);
+      terms[term] += factor;
+      if (terms[term] == 0) terms.erase(term);
     }
   }
 };
@@ -98,7 +100,7 @@ Lanes read_mask(KernelBuilder& kernel, const Py& mask) {
 // A lane that the mask leaves out has no defined value.
 ExprPtr masked_load(Site& site, const Lanes& elements, const Py& mask) {
   KernelBuilder& kernel = site.kernel();
-  const ExprPtr element = kernel.pick(elements, site.py.span);
+  ExprPtr element = kernel.pick(elements, site.py.span);
   if (!mask) return element;
   const Pointer nothing = kernel.scratch("<a masked lane>", element->dtype, 1, "local", site.py.span);
   return select(site.scalars.read(mask), element, kernel.element(nothing, site.py.span));
