@@ -122,6 +122,20 @@ TEST_CASE("a loop is cut as a whole") {
   CHECK_HAS(bench.refusal("--at c"), "inside a loop or a branch");
 }
 
+TEST_CASE("a cut keeps the sizes that are declared outside the module, and refuses planned memory") {
+  std::string text = "n = TypeVar(\"n\")\nunused = TypeVar(\"unused\")\n" + example("first-relax/model.py");
+  while (has(text, "n = T.int64()")) text = replaced(text, "n = T.int64()", "");
+  const std::string cut = Bench(text, "--seed 1 --dim n=3").cut("--at projected");
+  CHECK(has(cut, "n = TypeVar(\"n\")"));
+  CHECK_FALSE(has(cut, "unused"));
+
+  const Scratch scratch;
+  scratch.write("model", replaced(text, "activated = R.nn.silu(projected)",
+                                  "y = R.builtin.alloc_tensor(R.shape([n, 16]), \"float16\", 0)\n"
+                                  "            cls.decode_matmul(x, codes, scales, y)\n            activated = y"));
+  CHECK_HAS(scratch.assay("cut model --seed 1 --dim n=3 --at y -o cut").output, "before CallTIRRewrite");
+}
+
 TEST_CASE("a kernel is cut from its first call, at concrete sizes") {
   Bench bench(example("first-relax/model.py"), "--seed 1 --dim n=3");
   const std::string text = bench.cut("--at decode_matmul");

@@ -109,6 +109,13 @@ Cut write_cut(const RunOptions& options, const Bounds& bounds, const fs::path& f
         .at(part.collective)
         .note("end the part before the collective, or start it after");
   }
+  for (const size_t place : part.nodes) {
+    const Node& node = part.node(place);
+    if (node.in_place.empty() || node.destination) continue;
+    throw bad_input("the part cannot stand alone: this writes into memory that was planned for the whole function")
+        .at(node.span)
+        .note("cut a dump from before CallTIRRewrite, or run the kernel by itself with --func");
+  }
   Probes probes(module, part);
   Session session(options, std::move(module));
   const Captured& captured = probes.capture(session);

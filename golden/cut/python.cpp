@@ -32,13 +32,27 @@ std::string nested_text(const TensorType& type, size_t axis, const Scalar*& next
 }
 
 bool is_import(std::string_view line) {
-  return (line.starts_with("from tvm") || line.starts_with("import tvm")) &&
+  return (line.starts_with("from tvm") || line.starts_with("import tvm") || line == "from typing import TypeVar" ||
+          line == "from __future__ import annotations") &&
          std::ranges::all_of(line, [](char c) { return is_name_character(c) || c == ' ' || c == '.' || c == ','; });
 }
 
 bool uses_prefix(std::string_view program, char prefix) {
   for (size_t i = 1; i + 1 < program.size(); ++i) {
     if (program[i] == prefix && program[i + 1] == '.' && !is_name_character(program[i - 1])) return true;
+  }
+  return false;
+}
+
+// `n = TypeVar("n")` or `n = I.dynamic("n")`, outside any function, for a name that the program uses.
+bool declares_size_of(std::string_view line, std::string_view program) {
+  const std::string_view name = line.substr(0, line.find(" = "));
+  const std::string_view rest = line.substr(name.size());
+  if (!rest.starts_with(" = TypeVar(") && !rest.starts_with(" = I.dynamic(")) return false;
+  for (size_t at = program.find(name); at != std::string_view::npos; at = program.find(name, at + 1)) {
+    const size_t end = at + name.size();
+    if ((at == 0 || !is_name_character(program[at - 1])) && (end == program.size() || !is_name_character(program[end])))
+      return true;
   }
   return false;
 }
@@ -72,17 +86,19 @@ std::string statement_text(const tvm::PyStatement& statement, const Edits& edits
 
 std::string imports_for(const std::string& program, const Source& dump) {
   std::string imports;
+  std::string sizes;
   std::istringstream lines(dump.text);
   for (std::string line; std::getline(lines, line);) {
     line.erase(0, line.find_first_not_of("# "));
     if (is_import(line) && imports.find(line + "\n") == std::string::npos) imports += line + "\n";
+    if (declares_size_of(line, program) && sizes.find(line + "\n") == std::string::npos) sizes += line + "\n";
   }
   for (const auto& [module, prefix] : {std::pair{"ir", 'I'}, {"relax", 'R'}, {"tir", 'T'}}) {
     const std::string ending = fmt::format(" as {}\n", prefix);
     if (uses_prefix(program, prefix) && imports.find(ending) == std::string::npos)
       imports += fmt::format("from tvm.script import {}{}", module, ending);
   }
-  return imports;
+  return sizes.empty() ? imports : imports + "\n" + sizes;
 }
 
 std::optional<std::string> annotation_for(const Value& value) {
