@@ -21,13 +21,14 @@ sources = $(sort $(shell find $(1) -name '*.cpp'))
 objects = $(patsubst %.cpp,$(BUILD)/%.o,$(call sources,$(1)))
 
 # The vector kernels are compiled once more for each wider instruction set. Those objects come last, so that the linker
-# takes any inline function that they share with the rest from code that every CPU runs.
+# takes any inline function that they share with the rest from code that every CPU runs. Likewise the library comes
+# before the code that is not optimized.
 ifneq ($(findstring x86_64,$(shell $(CXX) -dumpmachine 2>/dev/null || uname -m)),)
 WIDER := $(BUILD)/ops/simd/avx2.o $(BUILD)/ops/simd/avx512.o
 endif
 FLAGS_avx2 := -mavx2 -mfma -mf16c
 FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl
-LIBRARY := $(call objects,ir ops io parsers interp golden) $(WIDER)
+LIBRARY := $(call objects,ir ops io parsers interp golden)
 
 .PHONY: all bench bench-blame demo test lint clean dependencies mpi-dependencies test-mpi test-peers
 all: $(BUILD)/assay
@@ -41,13 +42,13 @@ mpi-dependencies: dependencies
 # `make MPI=1` lets mpirun start the program. The stamp relinks it when that choice changes.
 FRONT := $(patsubst %.cpp,$(BUILD)/%.o,$(wildcard cli/*.cpp))
 LAUNCHER := $(if $(MPI),mpi,alone)
-$(BUILD)/assay: $(FRONT) $(BUILD)/cli/launchers/$(LAUNCHER).o $(LIBRARY) $(BUILD)/launcher-$(LAUNCHER).stamp
+$(BUILD)/assay: $(LIBRARY) $(FRONT) $(BUILD)/cli/launchers/$(LAUNCHER).o $(WIDER) $(BUILD)/launcher-$(LAUNCHER).stamp
 	$(CXX) $(CXXFLAGS) $(LDFLAGS) -fopenmp $(filter %.o,$^) $(LDLIBS) $(if $(MPI),$(MPI_LIBS)) -o $@
 
 $(BUILD)/launcher-%.stamp:
 	@mkdir -p $(@D) && rm -f $(BUILD)/launcher-*.stamp && touch $@
 
-$(BUILD)/assay-mpi: $(FRONT) $(BUILD)/cli/launchers/mpi.o $(LIBRARY)
+$(BUILD)/assay-mpi: $(LIBRARY) $(FRONT) $(BUILD)/cli/launchers/mpi.o $(WIDER)
 	$(CXX) $(CXXFLAGS) $(LDFLAGS) -fopenmp $^ $(LDLIBS) $(MPI_LIBS) -o $@
 
 MPI_FLAGS = $(patsubst -I%,-isystem %,$(shell mpicc --showme:compile))
@@ -56,7 +57,7 @@ $(BUILD)/cli/launchers/mpi.o: cli/launchers/mpi.cpp | mpi-dependencies
 	@mkdir -p $(@D)
 	$(COMPILE) $(MPI_FLAGS) -c $< -o $@
 
-$(BUILD)/assay-tests: $(call objects,tests) $(LIBRARY)
+$(BUILD)/assay-tests: $(LIBRARY) $(call objects,tests) $(WIDER)
 	$(CXX) $(CXXFLAGS) $(LDFLAGS) -fopenmp $^ $(LDLIBS) -o $@
 
 # Code that is not hot compiles in half the time at a lower level.
@@ -106,6 +107,7 @@ test-peers: $(BUILD)/assay
 
 bench: $(BUILD)/assay
 	$(PEERS) bench/speed.py $(ACCEPTANCE) --assay $<
+	$(PEERS) bench/models.py $(BUILD)/models --assay $<
 
 bench-blame: $(BUILD)/assay
 	$(PEERS) bench/blame/main.py --assay $<
