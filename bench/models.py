@@ -56,7 +56,16 @@ def assay_timer(assay: Path, folder: Path, plans: list[Path], calls: int) -> Tim
     """A loaded call costs what the longer plan adds to the shorter, for each further step."""
 
     def run(plan: Path) -> float:
-        options = ["--plan", plan, "--inputs", folder, "--hashes-only", f"--threads={THREADS}", "-o", folder / "out"]
+        options: list[str | Path] = [
+            "--plan",
+            plan,
+            "--inputs",
+            folder,
+            "--hashes-only",
+            f"--threads={THREADS}",
+            "-o",
+            folder / "out",
+        ]
         return seconds_of(lambda: subprocess.run([assay, "run", folder / "model.mlpackage", *options], check=True))
 
     return lambda: (run(plans[1]) - run(plans[0])) / calls

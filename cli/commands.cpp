@@ -6,13 +6,13 @@
 
 #include "cli/launcher.h"
 #include "cli/terminal.h"
+#include "golden/catalogue.h"
 #include "golden/export.h"
 #include "golden/info.h"
 #include "golden/record.h"
 #include "golden/statistics.h"
 #include "golden/stubs.h"
 #include "ir/error.h"
-#include "ops/catalogue.h"
 #include "parsers/load.h"
 #include "parsers/tvm/tir/intrinsics.h"
 

@@ -1,8 +1,8 @@
 // Every MIL op. The cases of single ops come from tests/peers/make_mil_cases.py.
 #include <set>
 
+#include "golden/catalogue.h"
 #include "io/json.h"
-#include "ops/catalogue.h"
 #include "ops/numeric/rounding.h"
 #include "parsers/tvm/tir/intrinsics.h"
 #include "tests/support.h"

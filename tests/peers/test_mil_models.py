@@ -67,9 +67,10 @@ def subject(request):
 
 
 def gap(got, want):
-    """The largest error, as a part of the largest value."""
-    print(f"gap {np.abs(got - want).max() / np.abs(want).max():.2g}")
-    return np.abs(got - want).max() / np.abs(want).max()
+    """Relative, in the Euclidean norm. `pytest -s` shows it, with the worst element as a part of the largest."""
+    relative = np.linalg.norm(got - want) / np.linalg.norm(want)
+    print(f"gap {relative:.1e}, worst {np.abs(got - want).max() / np.abs(want).max():.1e}")
+    return relative
 
 
 def test_float32(subject, tmp_path):
