@@ -40,7 +40,8 @@ std::vector<Tensor> launch(tir::Kernels& kernels, const Kernel& kernel, KernelCa
 KernelCall with_destinations(const Node& node, size_t operands, const Symbols& symbols) {
   KernelCall call{std::vector<tir::KernelArgument>(operands)};
   const Type& destination = node.destination.value();
-  const std::vector<Type> types = destination.kind == Type::Kind::Tuple ? destination.elements : std::vector{destination};
+  const std::vector<Type> types =
+      destination.kind == Type::Kind::Tuple ? destination.elements : std::vector{destination};
   for (size_t i = 0; i < types.size(); ++i) {
     const int64_t reused = i < node.in_place.size() ? node.in_place[i] : -1;
     if (reused >= static_cast<int64_t>(operands) || (reused >= 0 && call.arguments[reused].result))
@@ -50,6 +51,19 @@ KernelCall with_destinations(const Node& node, size_t operands, const Symbols& s
     call.arguments[call.places.back()].result = symbols.tensor_type(types[i]);
   }
   return call;
+}
+
+// TVM compiles kernels on the promise that their buffers are apart. Passing one tensor twice is how `x + x` is done in
+// place.
+void require_apart(const Kernel& kernel, const std::vector<Value>& given, const std::vector<Value>& written) {
+  for (size_t i = 0; i < written.size(); ++i) {
+    const auto* result = written[i].object<Allocation>();
+    for (size_t j = 0; result && j < given.size(); ++j) {
+      const auto* other = given[j].object<Allocation>();
+      if (other && other != result && other->overlaps(*result))
+        throw fault("{} writes its argument {}, which shares memory with its argument {}", kernel.name, i, j);
+    }
+  }
 }
 
 }  // namespace
@@ -68,7 +82,8 @@ Host::Launcher Machine::launcher(const Kernel& kernel) {
   return [&kernels = runtime_.kernels, &kernel](std::vector<Value> values, const std::vector<size_t>& results,
                                                 const Context& context) {
     KernelCall call{std::vector<tir::KernelArgument>(values.size()), results};
-    for (const size_t place : results) call.arguments[place].result = std::exchange(values[place], {}).get<Tensor>()->type();
+    for (const size_t place : results)
+      call.arguments[place].result = std::exchange(values[place], {}).get<Tensor>()->type();
     return launch(kernels, kernel, call, std::move(values), context);
   };
 }
@@ -85,7 +100,8 @@ std::vector<Value> Machine::take_allocations(const Kernel& kernel, std::vector<V
     if (!allocation) continue;
     const BufferRole role = roles_of(kernel)[id];
     if (role.is_written) written[i] = values[i];
-    const bool starts_empty = role.is_written && !allocation->has_contents() && !(role.is_read_first && allocation->can_load());
+    const bool starts_empty =
+        role.is_written && !allocation->has_contents() && !(role.is_read_first && allocation->can_load());
     values[i] = starts_empty ? Value() : Value(allocation->load());
   }
   return written;
@@ -94,10 +110,12 @@ std::vector<Value> Machine::take_allocations(const Kernel& kernel, std::vector<V
 Value Machine::call_kernel(const Node& node, const Kernel& kernel, std::vector<Value> values) {
   const std::vector<Value> given = values;
   const std::vector<Value> written = take_allocations(kernel, values);
+  require_apart(kernel, given, written);
   const Value trailing = node.trailing ? evaluate(*node.trailing) : Value(ShapeValue());
   note_reads(node, values);
   if (context_.is_check && has_unknowns_ &&
-      (is_unknown(values) || is_unknown(trailing) || (node.destination && is_unknown(as_declared(*node.destination))))) {
+      (is_unknown(values) || is_unknown(trailing) ||
+       (node.destination && is_unknown(as_declared(*node.destination))))) {
     store_in(written, Unknown());
     return node.destination ? as_declared(*node.destination) : Unknown();
   }

@@ -205,6 +205,18 @@ def mean(A: T.Buffer((3,)), B: T.Buffer(())):
   CHECK(scratch.assay("check graph --against wrong --seed 1").status == 1);
 }
 
+TEST_CASE("ops take the operands that older releases printed") {
+  CHECK(result(function("    return R.nn.pad(x, R.const(7, \"float32\"), pad_width=[1, 0], pad_mode=\"constant\")")) ==
+        Numbers{7, 1, 2, 3});
+  CHECK(result(function("    return R.nn.pad(x, [0, 1], pad_value=7.0)")) == Numbers{1, 2, 3, 7});
+  CHECK(result(function("    return R.strided_slice(x, axes=[0], begin=[1], end=[9], strides=None)")) == Numbers{2, 3});
+  CHECK(result(function("    return R.hint_on_device(x, dev_type=1, dev_id=0)")) == Numbers{1, 2, 3});
+  const std::string pool =
+      function("    return R.nn.avg_pool2d(R.reshape(x, (1, 1, 1, 3)), [1, 2], [1, 2], [0, 0, 0, 1])");
+  CHECK(result(pool) == Numbers{1.5, 3});
+  CHECK(result(replaced(pool, "0, 1])", "0, 1], out_layout=\"NCHW\")")) == Numbers{1.5, 1.5});
+}
+
 TEST_CASE("a layout may keep runs of channels on an axis of their own") {
   const std::string program = R"py(@R.function
 def main(x: R.Tensor((1, 4, 3, 3), "float32"), w: R.Tensor((6, 4, 2, 2), "float32")):
@@ -224,14 +236,16 @@ TEST_CASE("planned tensors share their storage") {
         a = R.memory.alloc_tensor(s, 0, R.shape([n]), R.dtype("float32"))
         _: R.Tuple = cls.twice(x, a)
         b = R.memory.alloc_tensor(s, OFFSET, R.shape([n]), R.dtype("float32"))
-        R.vm.call_tir_dyn(cls.twice, (a, b, R.shape([])))
+        R.vm.call_tir_dyn(cls.twice, (x, b, R.shape([])))
         R.memory.kill_tensor(b)
         return a)py");
   CHECK(result(replaced(program, "OFFSET", "12")) == Numbers{2, 4, 6});
-  CHECK(result(replaced(program, "OFFSET", "8")) == Numbers{2, 4, 4});
-  CHECK(result(replaced(program, "OFFSET", "8"), kX, {.precision = Precision::F64}) == Numbers{2, 4, 4});
+  CHECK(result(replaced(program, "OFFSET", "8")) == Numbers{2, 4, 2});
+  CHECK(result(replaced(program, "OFFSET", "8"), kX, {.precision = Precision::F64}) == Numbers{2, 4, 2});
+  CHECK_HAS(failure(replaced(replaced(program, "OFFSET", "8"), "(x, b,", "(a, b,"), kX),
+            "shares memory with its argument 0");
   CHECK_HAS(failure(replaced(program, "OFFSET", "16"), kX), "does not fit in a storage of 24 bytes");
-  CHECK_HAS(failure(replaced(replaced(program, "OFFSET", "12"), "(a, b,", "(b, a,"), kX), "memory that nothing wrote");
+  CHECK_HAS(failure(replaced(replaced(program, "OFFSET", "12"), "(x, b,", "(b, a,"), kX), "memory that nothing wrote");
   CHECK(result(function("    return R.memory.view(x, R.shape([2]), R.dtype(\"int32\"), 4)")) ==
         Numbers{0x40000000, 0x40400000});
 }

@@ -11,7 +11,8 @@ TensorType type_in(const Call& call) { return {call.dtype("dtype"), call.integer
 Value allocate_storage(const Call& call) {
   const Shape size = call.integers("size");
   const int64_t count = element_count(size);
-  return std::shared_ptr<Object>(std::make_shared<Arena>(size.size() == 1 ? count : bytes_for(call.dtype("dtype"), count)));
+  return std::shared_ptr<Object>(
+      std::make_shared<Arena>(size.size() == 1 ? count : bytes_for(call.dtype("dtype"), count)));
 }
 
 Value place_tensor(const Call& call) {
@@ -66,8 +67,7 @@ std::vector<Op> allocation_ops() {
        [](const Call&) { return Value::Tuple(); },
        Op::kStateful},
       {{"relax memory.view(data:ref, shape?, dtype?, relative_byte_offset:offset?)",
-        "packed vm.builtin.reshape(ref, shape)",
-        "packed runtime.TVMArrayCreateView(ref, shape, dtype, offset?)",
+        "packed vm.builtin.reshape(ref, shape)", "packed runtime.TVMArrayCreateView(ref, shape, dtype, offset?)",
         "packed runtime.TVMTensorCreateView(ref, shape, dtype, offset?)"},
        "The same memory under another shape or type",
        view,
@@ -78,7 +78,7 @@ std::vector<Op> allocation_ops() {
        [](const Call& call) { return call.value("ref"); },
        Op::kCarries},
       {{"relax to_vdevice(data:x, dst_vdevice?)", "packed vm.builtin.to_device(x, type, id, scope?)",
-        "relax hint_on_device(data:x, dst_vdevice?, memory_scope?, device_type?, index?)",
+        "relax hint_on_device(data:x, dst_vdevice?, memory_scope?, device_type?, index?, dev_type?, dev_id?)",
         "relax builtin.stop_lift_params(x)"},
        "x: there is one device, and nothing is lifted",
        [](const Call& call) { return call.value("x"); },

@@ -23,7 +23,8 @@ Value map_allocations(const Value& value, const Change& change) {
 
 // The bytes that a device would hold.
 Tensor as_declared(const Tensor& tensor) {
-  if (is_packed(tensor.dtype())) throw bad_input("assay cannot reinterpret memory that holds {}", name_of(tensor.dtype()));
+  if (is_packed(tensor.dtype()))
+    throw bad_input("assay cannot reinterpret memory that holds {}", name_of(tensor.dtype()));
   const Term held(tensor.declared_as(tensor.storage().dtype()), Precision::Declared);
   return dense(held.as(tensor.dtype()).tensor());
 }
@@ -105,6 +106,11 @@ void Allocation::store(const Tensor& tensor) {
 }
 
 bool Allocation::can_load() const { return arena_->is_written(offset_, size_of(type_)); }
+
+bool Allocation::overlaps(const Allocation& other) const {
+  return arena_ == other.arena_ &&
+         std::max(offset_, other.offset_) < std::min(offset_ + size_of(type_), other.offset_ + size_of(other.type_));
+}
 
 const TensorType* tensor_type_of(const Value& value) {
   if (const auto* tensor = value.get<Tensor>()) return &tensor->type();

@@ -47,6 +47,7 @@ class Allocation final : public Object {
   Tensor load() const { return arena_->read(offset_, type_); }
   void store(const Tensor& tensor);
   bool can_load() const;
+  bool overlaps(const Allocation& other) const;
   // Whether a call has filled it, as opposed to its holding what an earlier tenant left.
   bool has_contents() const { return *has_been_stored_ && can_load(); }
 

@@ -148,7 +148,7 @@ Value einsum(const Call& call) {
 
 // What to add to the scores, as [queries, keys] or with the axes of the bias. Null for nothing.
 Tensor attention_mask(const Call& call, int64_t queries, int64_t keys) {
-  const Tensor bias = call.has("bias") ? call.tensor("bias") : Tensor();
+  Tensor bias = call.has("bias") ? call.tensor("bias") : Tensor();
   if (!call.has("causal_mask") && call.has("window_size")) throw bad_input("`window_size` needs `causal_mask`");
   if (!call.has("causal_mask")) return bias;
   const Term ahead =

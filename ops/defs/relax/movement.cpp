@@ -10,11 +10,12 @@ namespace {
 
 Value pad(const Call& call) {
   Tensor x = call.tensor("x");
-  const Shape margins = call.integers("pad_width", 2 * x.rank(), 0);
+  // Up to v0.19, the second operand was the value.
+  const Shape margins = call.integers(call.has("pad_width") ? "pad_width" : "second", 2 * x.rank(), 0);
+  const Value& value = call.value(call.has("pad_width") && call.has("second") ? "second" : "value");
   if (choice_of(call, "mode", {"circular", "constant", "reflect", "replicate"}) != 0) {
-    return delegate(
-        call, "pad",
-        {{"x", x}, {"pad", ShapeValue{margins}}, {"mode", call.value("mode")}, {"constant_val", call.value("value")}});
+    return delegate(call, "pad",
+                    {{"x", x}, {"pad", ShapeValue{margins}}, {"mode", call.value("mode")}, {"constant_val", value}});
   }
   for (size_t axis = 0; axis < x.rank(); ++axis) {
     if (element_count({margins[2 * axis]}) + element_count({margins[2 * axis + 1]}) == 0) continue;
@@ -140,7 +141,7 @@ std::vector<Op> relax_movement_ops() {
       {{"relax flatten(x)"},
        "All elements along one axis",
        [](const Call& call) { return along_axis_or_flat(call).first; }},
-      {{"relax nn.pad(data:x, pad_width, pad_mode:mode='constant', pad_value:value=0.0)"},
+      {{"relax nn.pad(data:x, width_or_value:second?, pad_mode:mode='constant', pad_value:value=0.0, pad_width?)"},
        "MIL's pad, or margins that wrap around",
        pad},
       {{"relax nn.pixel_shuffle(data:x, upscale_factor:block)"},

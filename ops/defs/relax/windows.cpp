@@ -54,6 +54,12 @@ Value convolution(const Call& call, size_t rank, bool is_transposed) {
   return laid_out(call, result, rank);
 }
 
+// A printed call always has `out_layout`, and lacks the flag only if it is from before 2024, when the padding counted.
+// In one that was written by hand, the flag has the default of TVM's Python function.
+bool counts_padding(const Call& call, size_t rank) {
+  return call.has("count_include_pad") ? call.flag("count_include_pad") : call.has("out_layout") || rank != 2;
+}
+
 // Integers are pooled as reals, and truncated.
 Value pool(const Call& call, size_t rank, const std::string& kind) {
   const Tensor x = channels_first(call, rank);
@@ -65,7 +71,7 @@ Value pool(const Call& call, size_t rank, const std::string& kind) {
                                    {"pad_type", std::string("custom")},
                                    {"pad", ShapeValue{margins_of(call, rank)}},
                                    {"ceil_mode", call.value("ceil_mode")},
-                                   {"exclude_padding_from_average", int64_t{!call.flag("count_include_pad")}}});
+                                   {"exclude_padding_from_average", int64_t{!counts_padding(call, rank)}}});
   return laid_out(call, is_float(x.dtype()) ? result : call.term(result).as(x.dtype()).tensor(), rank);
 }
 
@@ -111,7 +117,7 @@ Op for_each_rank(std::string_view spelling, std::string meaning, std::function<V
 
 std::vector<Op> relax_window_ops() {
   const std::string pool_operands =
-      "{0}d(data:x, pool_size=1, strides=1, padding=0, dilation=1, ceil_mode=false, count_include_pad=false, "
+      "{0}d(data:x, pool_size=1, strides=1, padding=0, dilation=1, ceil_mode=false, count_include_pad?, "
       "layout='NC{1}', out_layout?)";
   return {
       for_each_rank(
