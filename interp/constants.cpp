@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/error.h"
+#include "ops/assumptions.h"
 #include "ops/numeric/rounding.h"
 #include "ops/placeholder.h"
 
@@ -91,6 +92,9 @@ std::vector<TensorType> types_by_trial(Call call, std::vector<TensorType> candid
     dtypes.insert(dtypes.end(), {*first.dtype, DType::I64});
   }
   const std::vector<Value> operands = call.values();
+  Context context = call.context();
+  context.assumptions = &arbitrary_assumptions();
+  call = Call(call.node(), operands, context, call.destination());
   const auto fits = [&](const TensorType& type) {
     try {
       for (size_t i = 0; i < operands.size(); ++i) {

@@ -58,6 +58,15 @@ std::string_view assumed(const Context& context, std::string_view topic) {
   return found == context.assumptions->end() ? std::string_view() : found->second;
 }
 
+const Assumptions& arbitrary_assumptions() {
+  static const Assumptions all = [] {
+    Assumptions first;
+    for (const Topic& topic : kTopics) first.emplace(topic.name, topic.answers[0].name);
+    return first;
+  }();
+  return all;
+}
+
 Error ask_for(std::string_view topic) {
   const Topic& asked = kTopics.at(std::ranges::find(kTopics, topic, &Topic::name) - kTopics.begin());
   return with_answers(bad_input("{}; the text does not tell which applies", asked.doubt), asked);

@@ -12,6 +12,8 @@ Assumptions parse_assumptions(const std::vector<std::string>& given, Assumptions
 
 // The answer on `topic`, or nothing if neither the text nor the user has given one.
 std::string_view assumed(const Context& context, std::string_view topic);
+// Some answer on every topic, for work that looks only at types.
+const Assumptions& arbitrary_assumptions();
 // The error that asks for an answer. Throw it only once the answer is known to matter.
 Error ask_for(std::string_view topic);
 

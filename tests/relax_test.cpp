@@ -182,6 +182,8 @@ TEST_CASE("a meaning that changed is asked for only where it matters and the tex
       "    return R.nn.batch_norm(R.reshape(x, R.shape([3, 1])), one, one, one, one, axis=1, epsilon=3.0)[0]");
   const Tensors spread = {{"x", make(DType::F32, {3}, {3, 3, 3})}};
   CHECK_HAS(failure(norm, spread), "--assume batch-norm=running");
+  CHECK_HAS(failure(replaced(norm, "one, axis", "metadata[\"relax.expr.Constant\"][0], axis"), spread),
+            "--assume batch-norm");
   CHECK(result(norm, spread, {.assumptions = {"batch-norm=running"}}) == Numbers{2, 2, 2});
   CHECK(result(norm, spread, {.assumptions = {"batch-norm=batch"}}) == Numbers{1, 1, 1});
   CHECK(result(replaced(norm, "axis=1", "axis=1, training=False"), spread) == Numbers{2, 2, 2});
