@@ -29,7 +29,7 @@ struct Op {
   };
 
   // "DIALECT NAME(OPERANDS)", where the dialect is mil, relax or packed. An operand is `name`, `name?` if it is
-  // optional, or `name=default`; `theirs:ours` renames it.
+  // optional, `name=default`, or `name...` for a tuple of the rest; `theirs:ours` renames it.
   std::vector<std::string> spellings;
   std::string meaning;
   // Returns a view or a deferred tensor, or a tuple of them. It reads only the operands that decide their types.
