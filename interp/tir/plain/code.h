@@ -23,6 +23,7 @@ struct Atom {
   bool is_transient = false;  // its slot is used again by the next statement
   int64_t low = INT64_MIN;    // for an integer that is not poison
   int64_t high = INT64_MAX;
+  bool may_be_poison = false;
 };
 
 // A sum of multiples of registers, plus a constant. Only integers have more than one part.

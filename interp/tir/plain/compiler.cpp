@@ -9,6 +9,17 @@ namespace {
 
 constexpr double kUsualTurns = 16;  // of a loop whose length depends on data
 
+// It has a condition, and no loop.
+bool is_guarded_leaf(const Body& body) {
+  bool has_condition = false;
+  bool has_loop = false;
+  for_each_stmt(body, [&](const Stmt& stmt) {
+    has_condition |= stmt.kind == Stmt::Kind::If && stmt.exprs[0]->kind != Expr::Kind::Constant;
+    has_loop |= stmt.kind == Stmt::Kind::For || stmt.kind == Stmt::Kind::Repeat;
+  });
+  return has_condition && !has_loop;
+}
+
 bool has_jumps(const Body& body) {
   bool has_some = false;
   for_each_stmt(body, [&](const Stmt& stmt) { has_some |= is_jump(stmt); });
@@ -119,7 +130,7 @@ void Compiler::add_branch(const Stmt& stmt, const Form& condition, const std::fu
 void Compiler::add_loop(const Stmt& stmt) {
   const bool is_while = stmt.kind == Stmt::Kind::Repeat;
   const bool jumps = has_jumps(stmt.body);
-  const Form first = is_while ? Form() : Emitter::kept(value(*stmt.exprs[0]));
+  Form first = is_while ? Form() : Emitter::kept(value(*stmt.exprs[0]));
   Form extent = is_while ? Form() : value(*stmt.exprs[1]);
   if (launch_.is_first_block_only && stmt.label.starts_with("blockIdx"))
     extent = emitter_.apply(ScalarOp::Min, DType::I64, DType::I64, {extent, constant(1)});
@@ -131,6 +142,13 @@ void Compiler::add_loop(const Stmt& stmt) {
   const bool is_simple = !is_while && !jumps && !varies(first) && !varies(extent);
   const bool is_shared =
       is_simple && !thread_indices_ && !is_in_shared_loop_ && !(kernel_.is_per_thread && has_threads(stmt.body));
+  // Apart from the first turn, the test of a T.init comes to a constant.
+  if (is_simple && !is_shared && !is_watched_ && first.is_constant() && extent.is_constant() &&
+      is_guarded_leaf(stmt.body)) {
+    within(stmt, first, [&] { add(stmt.body); });
+    first = plain::add(first, constant(1));
+    extent = plain::add(extent, constant(-1));
+  }
   const double turns = !is_while && extent.is_constant() ? static_cast<double>(extent.constant.integer) : kUsualTurns;
   const double cycles_before = cycles_;
   const double outer_turns = std::exchange(turns_, is_shared ? 1 : turns_ * turns);

@@ -11,7 +11,7 @@ using State = Machine::State;
 constexpr int64_t kMostTurns = int64_t{1} << 28;  // of one while loop, summed over its threads
 constexpr int64_t kMostBlocks = int64_t{1} << 40;
 
-[[gnu::always_inline]] inline void run_turn(Machine& machine, const Instruction& in, int64_t count) {
+void run_turn(Machine& machine, const Instruction& in, int64_t count) {
   machine.uniform(in.out).value.integer = count;
   if (machine.watcher) machine.watcher->enter(*in.stmt, count);
   machine.execute(in.body);
@@ -100,7 +100,13 @@ void simple_loop(Machine& machine, const Instruction& in) {
   const int64_t extent = Machine::steering(machine.uniform(in.b), in, "decides the length of a loop");
   if (in.details)
     return machine.share_out(in, extent, [&](Machine& worker, int64_t count) { run_turn(worker, in, count); });
-  for (int64_t count = 0; count < extent; ++count) run_turn(machine, in, count);
+  if (machine.watcher) return loop(machine, in);
+  Datum& counter = machine.uniform(in.out);
+  const std::span<const Instruction> body = in.body;
+  for (int64_t count = 0; count < extent; ++count) {
+    counter.value.integer = count;
+    for (const Instruction& step : body) step.run(machine, step);
+  }
 }
 
 // `a` is not 0 if the body has run before with the same effect. See fetches.h.

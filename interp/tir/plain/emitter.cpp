@@ -51,6 +51,10 @@ std::optional<bool> decided(ScalarOp op, const Range& gap) {
   return is_same ? std::optional(at_low) : std::nullopt;
 }
 
+bool may_be_poison(const Form& form) {
+  return std::ranges::any_of(form.terms, [](const Form::Term& term) { return term.atom.may_be_poison; });
+}
+
 bool is_outer(const Form::Term& a, const Form::Term& b) {
   return std::tie(a.atom.is_transient, a.atom.level, a.atom.id) <
          std::tie(b.atom.is_transient, b.atom.level, b.atom.id);
@@ -126,7 +130,8 @@ Atom Emitter::new_atom(bool varies, bool is_transient, Range range) {
           scopes_.size() - 1,
           is_transient,
           static_cast<int64_t>(range.low),
-          static_cast<int64_t>(range.high)};
+          static_cast<int64_t>(range.high),
+          is_transient};
 }
 
 Form Emitter::kept(Form form) {
@@ -150,6 +155,7 @@ Atom Emitter::compute(Instruction instruction, const std::vector<Atom>& operands
   }
   if (const auto made = made_.find(key); made != made_.end()) return made->second;
   Atom result = new_atom(instruction.varies, is_transient, range);
+  result.may_be_poison = std::ranges::any_of(operands, &Atom::may_be_poison);
   instruction.out = result.where;
   instruction.place = place;
   if (!is_transient) {
@@ -235,8 +241,11 @@ std::optional<Form> Emitter::simplified(ScalarOp op, DType to, const Form& a, co
     const auto truth = decided(op, {x.low - y.high, x.high - y.low});
     return truth ? std::optional(constant(*truth)) : std::nullopt;
   }
-  if (op == BitAnd && to == DType::Bool && (a.is_constant() || b.is_constant()) && (a.is_constant() ? x : y).low == 1)
-    return a.is_constant() ? b : a;
+  if (op == BitAnd && to == DType::Bool && (a.is_constant() || b.is_constant())) {
+    const Form& other = a.is_constant() ? b : a;
+    if ((a.is_constant() ? x : y).low == 1) return other;
+    if (!may_be_poison(other)) return constant(0);
+  }
   if (!is_int(to) || to == DType::U64) return std::nullopt;
   if ((op == Min || op == Max) && (x.high <= y.low || y.high <= x.low)) return (x.high <= y.low) == (op == Min) ? a : b;
   if (op == Add && fits({x.low + y.low, x.high + y.high}, to)) return add(a, b);
@@ -264,6 +273,9 @@ Form Emitter::apply(ScalarOp op, DType from, DType to, const std::vector<Form>& 
     if (op == Cast && widens(from, to)) return a;
     if (auto form = is_float(from) || from == DType::U64 ? std::nullopt : simplified(op, to, a, b)) return *form;
   }
+  if (op == Select && !may_be_poison(a) && args[1].is_constant() && b.is_constant() &&
+      args[1].constant.integer == b.constant.integer)
+    return b;
   Instruction instruction{.op = op, .from = from, .to = to, .expr = expr};
   std::vector<Atom> operands;
   for (const Form& arg : args) {

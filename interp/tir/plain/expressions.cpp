@@ -126,11 +126,18 @@ Form Compiler::selection(const Expr& expr) {
   Instruction instruction{
       .run = varies(condition) ? branch : simple_branch, .a = emitter_.register_of(condition), .expr = &expr};
   std::array<Atom, 2> arms;
-  instruction.body = nested([&] { arms[0] = emitter_.atom_of(value(*expr.args[1])); });
-  instruction.otherwise = nested([&] { arms[1] = emitter_.atom_of(value(*expr.args[2])); });
+  std::array<Form, 2> values;
+  const auto arm = [&](size_t which) {
+    return nested([&] {
+      values.at(which) = value(*expr.args[1 + which]);
+      arms.at(which) = emitter_.atom_of(values.at(which));
+    });
+  };
+  instruction.body = arm(0);
+  instruction.otherwise = arm(1);
   // Arms that need no instruction here can neither load nor fault.
   if (instruction.body.empty() && instruction.otherwise.empty())
-    return emitter_.apply(ScalarOp::Select, expr.dtype, expr.dtype, {condition, form_of(arms[0]), form_of(arms[1])});
+    return emitter_.apply(ScalarOp::Select, expr.dtype, expr.dtype, {condition, values[0], values[1]});
   const bool each = varies(condition) || arms[0].where.step != 0 || arms[1].where.step != 0;
   const Atom result = emitter_.new_atom(each, true, range_of(expr.dtype));
   instruction.out = result.where;

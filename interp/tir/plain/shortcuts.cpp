@@ -151,6 +151,8 @@ template <class Cell, bool kVaries>
   });
 }
 
+[[gnu::noinline]] void run_out_of_line(Machine& machine, const Code& code) { machine.execute(code); }
+
 // The body is three loads, a product and a sum. It runs only if this finds something unusual.
 template <DType kProduct, DType kSum, bool kVaries>
 [[gnu::flatten]] void add_product(Machine& machine, const Instruction& in) {
@@ -159,21 +161,27 @@ template <DType kProduct, DType kSum, bool kVaries>
   const auto rounded = [](DType dtype, Real value) {
     return dtype == DType::F16 ? static_cast<Real>(round_to(DType::F16, value)) : value;
   };
-  const Cursor<kVaries> sums(machine, in.body[0]);
-  const Cursor<kVaries> left(machine, in.body[1]);
-  const Cursor<kVaries> right(machine, in.body[2]);
   Datum* const out = machine[in.body[4].out].first;
-  bool is_usual = true;
-  for_threads<kVaries>(machine, [&](int thread) {
-    Real c = 0;
-    Real a = 0;
-    Real b = 0;
-    if (!sums.read(thread, c) || !left.read(thread, a) || !right.read(thread, b)) [[unlikely]]
-      is_usual = false;
-    out[thread].value.real = rounded(kSum, c + rounded(kProduct, a * b));
+  const auto compute = [&](int thread, const auto& read) {
+    std::array<Real, 3> x{};
+    if (!read(0, thread, x[0]) || !read(1, thread, x[1]) || !read(2, thread, x[2])) [[unlikely]]
+      return false;
+    out[thread].value.real = rounded(kSum, x[0] + rounded(kProduct, x[1] * x[2]));
     out[thread].poison = 0;
-  });
-  if (!is_usual) machine.execute(in.body);
+    return true;
+  };
+  const auto cursor = [&](size_t load) { return Cursor<kVaries>(machine, in.body[load]); };
+  bool is_usual = true;
+  if constexpr (kVaries) {
+    const auto read = [sums = cursor(0), left = cursor(1), right = cursor(2)](size_t load, int thread, Real& value) {
+      return load == 0 ? sums.read(thread, value) : load == 1 ? left.read(thread, value) : right.read(thread, value);
+    };
+    for (const int thread : machine.active) is_usual &= compute(thread, read);
+  } else {
+    // Three cursors at once would not fit in the processor's registers.
+    is_usual = compute(0, [&](size_t load, int thread, Real& value) { return cursor(load).read(thread, value); });
+  }
+  if (!is_usual) run_out_of_line(machine, in.body);
 }
 
 void load_any(Machine& machine, const Instruction& in) {
