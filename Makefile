@@ -107,6 +107,7 @@ test-peers: $(BUILD)/assay
 
 bench: $(BUILD)/assay
 	$(PEERS) bench/speed.py $(ACCEPTANCE) --assay $<
+	$(PEERS) bench/ops.py --assay $<
 	$(PEERS) bench/models.py $(BUILD)/models --assay $<
 
 bench-blame: $(BUILD)/assay

@@ -205,7 +205,7 @@ std::vector<std::string> Supply::choices() const {
 
 fs::path Supply::blob_path(const Constant& constant) const {
   if (fs::is_regular_file(options_.weights)) return options_.weights;
-  const fs::path folder = options_.weights.empty() ? mil::model_folder(options_.model) : options_.weights;
+  const fs::path folder = mil::model_folder(options_.weights.empty() ? options_.model : options_.weights);
   const fs::path path = folder / path_in_model(constant);
   const fs::path root = bundle_root(fs::absolute(folder / ".").lexically_normal());
   const fs::path inside = fs::absolute(path).lexically_normal().lexically_relative(root);

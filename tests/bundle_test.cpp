@@ -55,7 +55,7 @@ TEST_CASE_FIXTURE(Bundles, "a package runs by its folder, its specification or i
   CHECK(result("functions.mlpackage" + kSpecification + " --func narrow") == narrow);
   CHECK(result("functions.mlpackage/").size() == 16);  // its default function
   scratch.write("model.mil", scratch.assay("text functions.mlpackage").output);
-  CHECK(result("model.mil --func narrow --weights functions.mlpackage/Data/com.apple.CoreML") == narrow);
+  CHECK(result("model.mil --func narrow --weights functions.mlpackage") == narrow);
   CHECK(result("pipeline.mlpackage") == Numbers{-48, 24, 96, -62, 26, 114});
 
   CHECK(scratch.assay("verify out").status == 0);

@@ -18,61 +18,57 @@ Range piece(Range whole, int64_t done, int64_t most) {
   return {whole.first + done, std::min(most, whole.count - done)};
 }
 
-// The rows of a sliding window are many short runs, which cannot each afford a call. So the columns are cut once into
-// moves of kFew floats, and each row makes the same moves. A move may pass the end of its run, since a later one mends
-// that. Runs at a stride other than kStride are moved one float at a time.
-template <int64_t kStride>
+// Copies kCount floats, kStride apart, from each row. It reads kCount * kStride of them.
+template <int64_t kCount, int64_t kStride>
+void copy_from_rows(const float* from, std::span<const int64_t> rows, float* to, int64_t stride) {
+  for (const int64_t row : rows) {
+    float taken[kCount];
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < kCount; ++i) taken[i] = from[row + i * kStride];
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < kCount; ++i) to[i] = taken[i];
+    to += stride;
+  }
+}
+
+// The rows of a sliding window are many short runs, which cannot each afford a call. So a few columns are copied from
+// many rows at a time. A copy may pass the end of its run, since the next one mends that.
 void read_short_runs(const Storage& storage, int64_t base, const Offsets& rows, Range row_range, const Offsets& columns,
                      Range column_range, float* out, int64_t stride) {
   constexpr int64_t kFew = 8;
-  struct Move {
-    int64_t from, to;
-  };
-  thread_local std::array<std::vector<Move>, 2> moves;
-  auto& [wide, single] = moves;
-  wide.clear();
-  single.clear();
-  int64_t reach = 0;
-  columns.for_each_run(column_range, [&](int64_t column, int64_t offset, int64_t count) {
-    const bool is_wide = columns.stride() == kStride && (count >= kFew || column + kFew <= column_range.count);
-    for (int64_t i = 0; i < count; i += is_wide ? kFew : 1) {
-      const int64_t at = is_wide ? std::max<int64_t>(0, std::min(i, count - kFew)) : i;
-      moves[is_wide ? 0 : 1].push_back({offset + at * columns.stride(), column + at});
-      if (is_wide) reach = std::max(reach, offset + (at + kFew) * kStride);
-    }
-  });
-  const auto* const data = reinterpret_cast<const float*>(storage.data()) + base;
-  const int64_t end = storage.count() - base;
-  const int64_t row_stride = rows.stride();
-  const std::span<const Move> wide_moves = wide;
-  const std::span<const Move> single_moves = single;
-  rows.for_each_run(row_range, [=](int64_t first_row, int64_t offset, int64_t count) {
-    for (float* to = out + first_row * stride; count-- > 0; to += stride, offset += row_stride) {
-      const float* const from = data + offset;
-      const bool has_room = offset + reach <= end;
-      for (const Move move : wide_moves) {
-        if (has_room) {
-          float taken[kFew * kStride];
-          std::memcpy(taken, from + move.from, sizeof taken);
-#pragma GCC unroll 8
-          for (int64_t i = 0; i < kFew; ++i) to[move.to + i] = taken[i * kStride];
-        } else {
-          for (int64_t i = 0; i < kFew && offset + move.from + i * kStride < end; ++i)
-            to[move.to + i] = from[move.from + i * kStride];
-        }
+  constexpr int64_t kMany = 48;
+  const int64_t step = columns.stride();
+  const auto* const data = reinterpret_cast<const float*>(storage.data());
+  for (int64_t done = 0; done < row_range.count; done += kMany, out += kMany * stride) {
+    int64_t offsets[kMany];
+    const Range some = piece(row_range, done, kMany);
+    rows.for_each_run(some, [&](int64_t row, int64_t offset, int64_t count) {
+      for (int64_t i = 0; i < count; ++i) offsets[row + i] = base + offset + i * rows.stride();
+    });
+    const std::span<const int64_t> starts(offsets, some.count);
+    const int64_t room = storage.count() - std::ranges::max(starts);
+    columns.for_each_run(column_range, [&](int64_t column, int64_t offset, int64_t count) {
+      for (int64_t i = 0; i < count;) {
+        const int64_t at = count >= kFew ? std::min(i, count - kFew) : i;
+        const bool is_wide =
+            (step == 1 || step == 2) && column + at + kFew <= column_range.count && offset + (at + kFew) * step <= room;
+        const int64_t first = is_wide ? at : i;
+        const auto copy = !is_wide    ? copy_from_rows<1, 1>
+                          : step == 1 ? copy_from_rows<kFew, 1>
+                                      : copy_from_rows<kFew, 2>;
+        copy(data + offset + first * step, starts, out + column + first, stride);
+        i += is_wide ? kFew : 1;
       }
-      for (const Move move : single_moves) to[move.to] = from[move.from];
-    }
-  });
+    });
+  }
 }
 
 void read_by_row(const Storage& storage, int64_t base, const Offsets& rows, Range row_range, const Offsets& columns,
                  Range column_range, Lane lane, std::byte* out, int64_t stride) {
   const bool has_short_runs = columns.stride() != 1 || std::min(columns.run(), column_range.count) <= kShortRun;
   if (lane == Lane::Float && holds_lanes(storage, lane) && has_short_runs && row_range.count >= kPieceRows)
-    return (columns.stride() == 2 ? read_short_runs<2> : read_short_runs<1>)(storage, base, rows, row_range, columns,
-                                                                             column_range,
-                                                                             reinterpret_cast<float*>(out), stride);
+    return read_short_runs(storage, base, rows, row_range, columns, column_range, reinterpret_cast<float*>(out),
+                           stride);
   const bool halves = storage.dtype() == DType::F16 && lane == Lane::Float && storage.data() && columns.stride() == 1;
   const auto widen_half = simd().widen_half;
   rows.for_each_run(row_range, [&](int64_t first_row, int64_t row_offset, int64_t row_count) {

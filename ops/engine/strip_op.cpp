@@ -43,19 +43,16 @@ constexpr auto integer_strips(std::index_sequence<kOps...> /*unused*/) {
 
 constexpr auto kIntegerStrips = integer_strips(std::make_index_sequence<static_cast<size_t>(ScalarOp::Sqrt)>());
 
-template <class T>
+// By bits, since a branch would be mispredicted.
+template <class Bits>
 void select_strip(void* out, const void* conditions, const void* a, const void* b, int64_t count) {
+  using Aliasing [[gnu::may_alias]] = Bits;
+#pragma omp simd
   for (int64_t i = 0; i < count; ++i) {
-    const T taken = static_cast<const T*>(a)[i];
-    const T other = static_cast<const T*>(b)[i];
-    static_cast<T*>(out)[i] = static_cast<const int64_t*>(conditions)[i] != 0 ? taken : other;
-  }
-}
-
-template <class T>
-void compare_strip(ScalarOp op, void* out, const void* a, const void* b, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) {
-    static_cast<int64_t*>(out)[i] = compare(op, static_cast<const T*>(a)[i], static_cast<const T*>(b)[i]);
+    const uint64_t condition = static_cast<const uint64_t*>(conditions)[i];
+    const auto mask = static_cast<Bits>(0 - ((condition | (0 - condition)) >> 63));
+    static_cast<Aliasing*>(out)[i] =
+        (static_cast<const Aliasing*>(a)[i] & mask) | (static_cast<const Aliasing*>(b)[i] & ~mask);
   }
 }
 
@@ -71,17 +68,12 @@ void StripOp::operator()(void* out, const void* a, const void* b, const void* c,
   const Lane in = lane_of(from_);
   if (kernel_) return kernel_(out, a, b, padded);
   if (table_) return simd().look_up_by_half(table_, static_cast<const float*>(a), static_cast<float*>(out), padded);
-  if (op_ == ScalarOp::Select) {
-    return (in == Lane::Float    ? select_strip<float>
-            : in == Lane::Double ? select_strip<double>
-                                 : select_strip<int64_t>)(out, a, b, c, count);
-  }
+  if (op_ == ScalarOp::Select)
+    return (in == Lane::Float ? select_strip<uint32_t> : select_strip<uint64_t>)(out, a, b, c, padded);
   if (in == Lane::Integer && op_ < ScalarOp::Sqrt) {
     return kIntegerStrips[static_cast<size_t>(op_)](
         from_, to_, static_cast<int64_t*>(out), static_cast<const int64_t*>(a), static_cast<const int64_t*>(b), count);
   }
-  if (is_comparison(op_))
-    return (in == Lane::Float ? compare_strip<float> : compare_strip<double>)(op_, out, a, b, count);
   for (int64_t i = 0; i < count; ++i) {
     set_lane(lane_of(to_), out, i, apply(op_, from_, to_, get_lane(in, a, i), get_lane(in, b, i)));
   }

@@ -14,7 +14,8 @@ class StripOp {
 
   explicit StripOp(StripKernel kernel) : kernel_(kernel) {}
 
-  // The strips hold `count` elements and have room for the padding after them. `out` may be `a`, except in a cast.
+  // The strips hold `count` elements and have room for the padding after them. `out` may be `a`, except in a cast or a
+  // comparison.
   void operator()(void* out, const void* a, const void* b, const void* c, int64_t count) const;
 
  private:

@@ -134,7 +134,23 @@ inline StripKernel double_kernel(ScalarOp op) {
   }
 }
 
+template <class T, class Holds>
+void comparison_strip(void* __restrict out, const void* a, const void* b, int64_t count) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i)
+    static_cast<int64_t*>(out)[i] = Holds()(static_cast<const T*>(a)[i], static_cast<const T*>(b)[i]) ? 1 : 0;
+}
+
+template <class T>
+StripKernel comparison_kernel(ScalarOp op) {
+  if (op == ScalarOp::Equal) return comparison_strip<T, std::equal_to<T>>;
+  if (op == ScalarOp::NotEqual) return comparison_strip<T, std::not_equal_to<T>>;
+  return op == ScalarOp::Less ? comparison_strip<T, std::less<T>> : comparison_strip<T, std::less_equal<T>>;
+}
+
 inline StripKernel strip_kernel(ScalarOp op, DType from, DType to) {
+  if (is_float(from) && is_comparison(op))
+    return from == DType::F64 ? comparison_kernel<double>(op) : comparison_kernel<float>(op);
   if (!is_float(from) || !is_float(to)) return nullptr;
   if (op == ScalarOp::Cast) return cast_kernel(from, to);
   if (from == DType::F16) return arithmetic_kernel<float, true>(op);
