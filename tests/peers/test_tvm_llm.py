@@ -18,7 +18,7 @@ LAYERS, HEADS, KV_HEADS, SIZE, VOCABULARY, WINDOW = (
     16,
     50,
     7,
-)  # TVM gives NaN for a chunk as long as the window
+)
 HIDDEN = HEADS * SIZE
 CAPACITIES = {
     "max_batch_size": 4,
@@ -51,6 +51,8 @@ STEPS = [
     ("prefill", [1, 0], [3, 6]),
     ("decode", [0, 1], [1, 1]),
 ]
+# Only decoding passes the window: TVM's prefill for the CPU reads an unwritten maximum if it masks the first row.
+SLIDING_STEPS = [("prefill", [0], [3])] * 2 + [("decode", [0], [1])] * 5
 
 
 class Layer(nn.Module):
@@ -191,7 +193,8 @@ def test_paged_cache(variant, tmp_path):
     model = Model(VARIANTS[variant])
     model.to(VARIANTS[variant].get("dtype", "float32"))
     module, weights = export(model, PagedKVCache, dict.fromkeys(CAPACITIES, int))
-    compare(tmp_path, module, weights, CAPACITIES, STEPS, 2e-2 if variant == "half" else 1e-4)
+    steps = SLIDING_STEPS if variant == "sliding" else STEPS
+    compare(tmp_path, module, weights, CAPACITIES, steps, 2e-2 if variant == "half" else 1e-4)
 
 
 HISTORY = 3
