@@ -99,9 +99,10 @@ Value resize(const Call& call) {
   if (choice_of(call, "interpolation_mode", {"LINEAR", "NEAREST_NEIGHBOR"}) == 0)
     return resized(call, sizes, linear(sampling));
   if (sampling == Sampling::Starts || sampling == Sampling::Centres) return resized(call, sizes, nearest_to_centres());
-  return resized(call, sizes, nearest([sampling](int64_t i, int64_t from, int64_t to) {
-                   return static_cast<int64_t>(source_position(sampling, i, static_cast<double>(from - 1), to) + 0.5);
-                 }));
+  return resized(
+      call, sizes, nearest([sampling](int64_t i, int64_t from, int64_t to) {
+        return static_cast<int64_t>(std::floor(source_position(sampling, i, static_cast<double>(from - 1), to) + 0.5));
+      }));
 }
 
 }  // namespace
