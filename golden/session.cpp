@@ -7,6 +7,7 @@
 #include "interp/entry.h"
 #include "ir/error.h"
 #include "ops/assumptions.h"
+#include "ops/engine/team.h"
 #include "parsers/load.h"
 
 namespace assay {
@@ -56,7 +57,11 @@ void Session::find_entries() {
   }
 }
 
-std::vector<Output> Session::run(StepObserver& observer) { return run_steps(observer, false); }
+std::vector<Output> Session::run(StepObserver& observer) {
+  std::vector<Output> outputs;
+  with_team([&] { outputs = run_steps(observer, false); });
+  return outputs;
+}
 
 std::vector<Output> Session::run_steps(StepObserver& observer, bool is_check) {
   const std::vector<int> ranks = cluster_->local_ranks();
