@@ -97,7 +97,8 @@ void Symbols::learn(const Type& type, const Value& value) {
   if (!sizes || !type.dims || sizes->size() != type.dims->size()) return;
   for (size_t axis = 0; axis < sizes->size(); ++axis) {
     const Expr* expr = (*type.dims)[axis].expr.get();
-    if (expr && expr->kind == Expr::Kind::Variable && !values_[expr->id]) set(expr->id, type.kind == Type::Kind::Scalar ? value : (*sizes)[axis]);
+    if (expr && expr->kind == Expr::Kind::Variable && !values_[expr->id])
+      set(expr->id, type.kind == Type::Kind::Scalar ? value : (*sizes)[axis]);
   }
 }
 
@@ -113,15 +114,18 @@ bool Symbols::fits(const Type& type, const Value& value) const {
     case Type::Kind::Tuple: return value.tuple() && value.tuple()->size() == type.elements.size();
     default: break;
   }
+  const auto admits = [&](const Shape& sizes) {
+    return !type.dims || std::ranges::equal(*type.dims, sizes, [&](const Dim& dim, int64_t size) {
+      const auto known = dim.expr ? try_evaluate(*dim.expr) : std::nullopt;
+      return known ? known->integer == size : dim.size < 0 || dim.size == size;
+    });
+  };
+  if (const TensorType* tensor = tensor_type_of(value))
+    return type.kind == Type::Kind::Tensor && type.dtype.value_or(tensor->dtype) == tensor->dtype &&
+           admits(tensor->shape);
   if (type.kind == Type::Kind::Scalar && value.get<double>()) return is_float(type.dtype.value_or(DType::F64));
   const auto sizes = sizes_of(type, value);
-  const TensorType* tensor = tensor_type_of(value);
-  if (!sizes || (tensor && type.dtype.value_or(tensor->dtype) != tensor->dtype)) return false;
-  if (type.kind == Type::Kind::Scalar && is_float(type.dtype.value_or(DType::I64))) return true;
-  return !type.dims || std::ranges::equal(*type.dims, *sizes, [&](const Dim& dim, int64_t size) {
-    const auto known = dim.expr ? try_evaluate(*dim.expr) : std::nullopt;
-    return known ? known->integer == size : dim.size < 0 || dim.size == size;
-  });
+  return sizes && ((type.kind == Type::Kind::Scalar && is_float(type.dtype.value_or(DType::I64))) || admits(*sizes));
 }
 
 void Symbols::require(const Type& type, const Value& value, std::string_view what) const {

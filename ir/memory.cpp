@@ -64,7 +64,10 @@ class Recycler {
 
 Bytes allocate_bytes(int64_t size) {
   size = round_up(std::max<int64_t>(size, 1), kAlignment);
-  if (size < kRecycledFrom) return {fresh_block(size), std::free};
+  if (size < kRecycledFrom) {  // one plain allocation is several times as quick as an aligned one and a counter
+    const auto block = std::make_shared_for_overwrite<std::byte[]>(size + kAlignment);
+    return {block, block.get() + (0 - reinterpret_cast<uintptr_t>(block.get())) % kAlignment};
+  }
   static auto* const recycler = new Recycler;  // never destroyed: static tensors may outlive it
   const auto block = recycler->take(size);
   return {block.second, [capacity = block.first](std::byte* data) { recycler->give(capacity, data); }};

@@ -13,7 +13,8 @@ constexpr int64_t kSecondLevelBytes = 192 << 10;  // for one that many rows use,
 constexpr int64_t kMostSharedBytes = 32 << 20;    // for an operand that is converted once for all threads
 constexpr int64_t kMostBlockRows = 192;
 constexpr int64_t kMostRowDepth = 16 << 10;
-constexpr int64_t kRowPadding = 16;  // keeps rows of a power of two out of each other's cache sets
+constexpr int64_t kRowTileColumns = 7 * kStripPadding;  // an odd multiple spreads its streams over the cache's sets
+constexpr int64_t kRowPadding = 16;                     // keeps rows of a power of two out of each other's cache sets
 
 Lane lane_for(Step step) {
   if (step == Step::Integer) return Lane::Integer;
@@ -120,6 +121,7 @@ class Driver {
       const bool by_row = right_ && right_->columns.is_contiguous();
       block_columns_ = by_row ? even_block(columns_, std::min<int64_t>(1024, ceil_div(columns_, wanted_tasks)), panel_)
                               : std::max<int64_t>(panel_, 32);
+      if (row_tile_) block_columns_ = kRowTileColumns;
       const int64_t room = right_ && !by_row ? kSecondLevelBytes : kFirstLevelBytes;
       block_depth_ = row_tile_ ? even_block(depth, kMostRowDepth, kStripPadding)
                                : even_block(depth, std::max<int64_t>(8, room / bytes_ / block_columns_), 8);
@@ -140,7 +142,8 @@ class Driver {
   Scratch make_scratch() const {
     Scratch scratch{.left = allocate_bytes(tile_rows_ * (block_depth_ + kRowPadding) * bytes_),
                     .sums = allocate_bytes(block_rows_ * block_stride() * bytes_)};
-    if (!shares_right_) scratch.right = allocate_bytes(block_depth_ * block_stride() * bytes_);
+    if (!shares_right_ && !(row_tile_ && columns_ % kStripPadding == 0))
+      scratch.right = allocate_bytes(block_depth_ * block_stride() * bytes_);
     if (decoder_ && lane_ != Lane::Float) scratch.decoded = allocate_bytes(block_depth_ * block_stride() * 4);
     return scratch;
   }
@@ -226,14 +229,13 @@ class Driver {
 
   void run_row(Scratch& scratch, int64_t batch, Range ks, Range columns) const {
     job_.left.read(batch, {0, 1}, ks, lane_, scratch.left.get(), 0);
-    for (int64_t column = 0; column < columns.count; column += kStripPadding) {
-      const int64_t first = right_->base + right_->batches[batch] + right_->columns[columns.first + column] + ks.first;
-      row_tile_({.left = scratch.left.get(),
-                 .right = right_->storage->data() + bytes_for(right_->storage->dtype(), first),
-                 .sums = scratch.sums.get() + column * bytes_,
-                 .right_stride = right_->columns.stride(),
-                 .depth = ks.count});
-    }
+    const int64_t first = right_->base + right_->batches[batch] + right_->columns[columns.first] + ks.first;
+    row_tile_({.left = scratch.left.get(),
+               .right = right_->storage->data() + bytes_for(right_->storage->dtype(), first),
+               .sums = scratch.sums.get(),
+               .right_stride = right_->columns.stride(),
+               .sums_stride = columns.count,
+               .depth = ks.count});
   }
 
   void run_rows(Scratch& scratch, int64_t batch, Range rows, Range ks, Range columns, std::byte* sums) const {

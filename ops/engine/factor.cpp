@@ -18,24 +18,31 @@ Range piece(Range whole, int64_t done, int64_t most) {
   return {whole.first + done, std::min(most, whole.count - done)};
 }
 
-// Copies kCount floats, kStride apart, from each row. It reads kCount * kStride of them.
-template <int64_t kCount, int64_t kStride>
-void copy_from_rows(const float* from, std::span<const int64_t> rows, float* to, int64_t stride) {
+// Copies kCount floats, `step` apart, from each row. A kStep other than 0 tells the compiler what that is.
+template <int64_t kCount, int64_t kStep>
+void copy_from_rows(const float* from, int64_t step, std::span<const int64_t> rows, float* to, int64_t stride) {
   for (const int64_t row : rows) {
     float taken[kCount];
-#pragma GCC unroll 8
-    for (int64_t i = 0; i < kCount; ++i) taken[i] = from[row + i * kStride];
-#pragma GCC unroll 8
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < kCount; ++i) taken[i] = from[row + i * (kStep == 0 ? step : kStep)];
+#pragma GCC unroll 16
     for (int64_t i = 0; i < kCount; ++i) to[i] = taken[i];
     to += stride;
   }
 }
 
+constexpr int64_t kWidestCopy = 16;
+
+template <size_t... kCounts>
+constexpr auto copies_by_count(std::index_sequence<kCounts...> /*unused*/) {
+  return std::array{std::array{copy_from_rows<kCounts + 1, 0>, copy_from_rows<kCounts + 1, 1>}...};
+}
+
 // The rows of a sliding window are many short runs, which cannot each afford a call. So a few columns are copied from
-// many rows at a time. A copy may pass the end of its run, since the next one mends that.
+// many rows at a time.
 void read_short_runs(const Storage& storage, int64_t base, const Offsets& rows, Range row_range, const Offsets& columns,
                      Range column_range, float* out, int64_t stride) {
-  constexpr int64_t kFew = 8;
+  static constexpr auto kCopies = copies_by_count(std::make_index_sequence<kWidestCopy>());
   constexpr int64_t kMany = 48;
   const int64_t step = columns.stride();
   const auto* const data = reinterpret_cast<const float*>(storage.data());
@@ -45,19 +52,10 @@ void read_short_runs(const Storage& storage, int64_t base, const Offsets& rows, 
     rows.for_each_run(some, [&](int64_t row, int64_t offset, int64_t count) {
       for (int64_t i = 0; i < count; ++i) offsets[row + i] = base + offset + i * rows.stride();
     });
-    const std::span<const int64_t> starts(offsets, some.count);
-    const int64_t room = storage.count() - std::ranges::max(starts);
     columns.for_each_run(column_range, [&](int64_t column, int64_t offset, int64_t count) {
-      for (int64_t i = 0; i < count;) {
-        const int64_t at = count >= kFew ? std::min(i, count - kFew) : i;
-        const bool is_wide =
-            (step == 1 || step == 2) && column + at + kFew <= column_range.count && offset + (at + kFew) * step <= room;
-        const int64_t first = is_wide ? at : i;
-        const auto copy = !is_wide    ? copy_from_rows<1, 1>
-                          : step == 1 ? copy_from_rows<kFew, 1>
-                                      : copy_from_rows<kFew, 2>;
-        copy(data + offset + first * step, starts, out + column + first, stride);
-        i += is_wide ? kFew : 1;
+      for (int64_t i = 0; i < count; i += kWidestCopy) {
+        const auto copy = kCopies[std::min(kWidestCopy, count - i) - 1][step == 1 ? 1 : 0];
+        copy(data + offset + i * step, step, std::span(offsets, some.count), out + column + i, stride);
       }
     });
   }

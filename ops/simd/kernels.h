@@ -63,8 +63,8 @@ struct SimdKernels {
   // These return null where there is no vector form.
   StripKernel (*strip)(ScalarOp op, DType from, DType to);
   TileKernel (*tile)(Step step, int rows, int vectors);
-  // A fused tile of one row and kStripPadding lanes, whose right operand is [lane][k], in float32 or float16.
-  // Its depth is a multiple of kStripPadding too.
+  // A fused tile of one row and `sums_stride` lanes, whose right operand is [lane][k], in float32 or float16.
+  // Its lanes and its depth are multiples of kStripPadding.
   TileKernel (*row_tile)(DType right);
 
   void (*widen_half)(const void* halves, float* out, int64_t count);

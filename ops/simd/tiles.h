@@ -66,36 +66,31 @@ inline TileKernel tile_kernel(Step step, int rows, int vectors) {
   }
 }
 
-// A matrix times a vector is bound by memory, so the matrix is transposed in registers, and the next lanes are fetched
-// meanwhile.
+// A matrix times a vector is bound by memory. So the matrix is transposed in registers, and each vector lane walks
+// through neighbouring rows of it, which the CPU then fetches ahead as one stream.
 template <bool kIsHalf, int kSide = kLanes<float>>
 void run_row_tile(const Tile& tile) {
-  constexpr int kGroups = kStripPadding / kSide;
   constexpr int64_t kBytes = kIsHalf ? 2 : 4;
   const auto* left = static_cast<const float*>(tile.left);
-  const auto* right = static_cast<const char*>(tile.right);
-  const int64_t stride = tile.right_stride * kBytes;
-  const char* next = right + kStripPadding * stride;
-  const auto elements = [](const char* from) {
-    return kIsHalf ? load_halves(from) : load(reinterpret_cast<const float*>(from));
-  };
-  Floats sums[kGroups];
-  std::memcpy(sums, tile.sums, sizeof sums);
-  for (int64_t k = 0; k < tile.depth; k += kSide) {
-#pragma GCC unroll 4
-    for (int group = 0; group < kGroups; ++group) {
+  const int64_t turns = tile.sums_stride / kSide;
+  const int64_t stride = turns * tile.right_stride * kBytes;
+  for (int64_t turn = 0; turn < turns; ++turn) {
+    const char* const right = static_cast<const char*>(tile.right) + turn * tile.right_stride * kBytes;
+    float* const out = static_cast<float*>(tile.sums) + turn;
+    Floats sums = ei::pgather<float, Floats>(out, turns);
+    for (int64_t k = 0; k < tile.depth; k += kSide) {
       ei::PacketBlock<typename ei::find_best_packet<float, kSide>::type, kSide> block;
 #pragma GCC unroll 16
-      for (int i = 0; i < kSide; ++i) block.packet[i] = elements(right + (group * kSide + i) * stride + k * kBytes);
-#pragma GCC unroll 16
-      for (int64_t byte = 0; byte < kSide * kSide * kBytes; byte += 64) __builtin_prefetch(next + byte, 0, 2);
-      next += kSide * kSide * kBytes;
+      for (int i = 0; i < kSide; ++i) {
+        const char* const from = right + i * stride + k * kBytes;
+        block.packet[i] = kIsHalf ? load_halves(from) : load(reinterpret_cast<const float*>(from));
+      }
       ei::ptranspose(block);
 #pragma GCC unroll 16
-      for (int i = 0; i < kSide; ++i) sums[group] = fused<float>(splat(left[k + i]), block.packet[i], sums[group]);
+      for (int i = 0; i < kSide; ++i) sums = fused<float>(splat(left[k + i]), block.packet[i], sums);
     }
+    ei::pscatter(out, sums, turns);
   }
-  std::memcpy(tile.sums, sums, sizeof sums);
 }
 
 inline TileKernel row_tile_kernel(DType right) {
