@@ -49,6 +49,19 @@ int64_t even_block(int64_t total, int64_t most, int64_t unit) {
   return round_up(ceil_div(total, ceil_div(total, std::max(most, unit))), unit);
 }
 
+// Memory that stays with one thread, and so in its cache, from one contraction to the next.
+class KeptBytes {
+ public:
+  Bytes at_least(int64_t size) {
+    if (size > size_) std::tie(bytes_, size_) = std::pair(allocate_bytes(size), size);
+    return bytes_;
+  }
+
+ private:
+  Bytes bytes_;
+  int64_t size_ = -1;
+};
+
 // A task is a block of rows by a block of columns, for one batch. Its sums stay in a scratch block while k advances
 // a block at a time, so blocking never changes the order of a sum.
 class Driver {
@@ -140,11 +153,12 @@ class Driver {
   int64_t block_stride() const { return block_columns_ + (block_columns_ > 64 ? kRowPadding : 0); }
 
   Scratch make_scratch() const {
-    Scratch scratch{.left = allocate_bytes(tile_rows_ * (block_depth_ + kRowPadding) * bytes_),
-                    .sums = allocate_bytes(block_rows_ * block_stride() * bytes_)};
+    thread_local std::array<KeptBytes, 4> kept;
+    Scratch scratch{.left = kept[0].at_least(tile_rows_ * (block_depth_ + kRowPadding) * bytes_),
+                    .sums = kept[1].at_least(block_rows_ * block_stride() * bytes_)};
     if (!shares_right_ && !(row_tile_ && columns_ % kStripPadding == 0))
-      scratch.right = allocate_bytes(block_depth_ * block_stride() * bytes_);
-    if (decoder_ && lane_ != Lane::Float) scratch.decoded = allocate_bytes(block_depth_ * block_stride() * 4);
+      scratch.right = kept[2].at_least(block_depth_ * block_stride() * bytes_);
+    if (decoder_ && lane_ != Lane::Float) scratch.decoded = kept[3].at_least(block_depth_ * block_stride() * 4);
     return scratch;
   }
 

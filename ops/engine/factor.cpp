@@ -35,7 +35,8 @@ constexpr int64_t kWidestCopy = 16;
 
 template <size_t... kCounts>
 constexpr auto copies_by_count(std::index_sequence<kCounts...> /*unused*/) {
-  return std::array{std::array{copy_from_rows<kCounts + 1, 0>, copy_from_rows<kCounts + 1, 1>}...};
+  return std::array{
+      std::array{copy_from_rows<kCounts + 1, 0>, copy_from_rows<kCounts + 1, 1>, copy_from_rows<kCounts + 1, 2>}...};
 }
 
 // The rows of a sliding window are many short runs, which cannot each afford a call. So a few columns are copied from
@@ -54,7 +55,7 @@ void read_short_runs(const Storage& storage, int64_t base, const Offsets& rows, 
     });
     columns.for_each_run(column_range, [&](int64_t column, int64_t offset, int64_t count) {
       for (int64_t i = 0; i < count; i += kWidestCopy) {
-        const auto copy = kCopies[std::min(kWidestCopy, count - i) - 1][step == 1 ? 1 : 0];
+        const auto copy = kCopies[std::min(kWidestCopy, count - i) - 1][step == 1 || step == 2 ? step : 0];
         copy(data + offset + i * step, step, std::span(offsets, some.count), out + column + i, stride);
       }
     });

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <vector>
 
 #include "ops/engine/team.h"
 
@@ -15,6 +16,10 @@ constexpr double kCyclesWorthSharing = 12'000;
 constexpr double kCyclesPerRange = 150'000;  // short enough to even out, long enough to forget the set-up
 
 thread_local bool is_in_range = false;
+
+struct alignas(64) Counter {
+  std::atomic<int64_t> count = 0;
+};
 
 }  // namespace
 
@@ -43,21 +48,28 @@ void parallel_for(int64_t tasks, double cycles, const std::function<void(int64_t
   const auto rounds =
       static_cast<int64_t>(std::clamp(cycles / kCyclesPerRange / static_cast<double>(threads), 1., 32.));
   const int64_t ranges = std::min(tasks, threads * rounds);
-  std::atomic<int64_t> next = 0;
   std::exception_ptr failure;
   int64_t failed_range = ranges;
+  const auto run_range = [&](int64_t range) {
+    try {
+      run(tasks * range / ranges, tasks * (range + 1) / ranges);
+    } catch (...) {
+#pragma omp critical
+      if (range < failed_range) {
+        failed_range = range;
+        failure = std::current_exception();
+      }
+    }
+  };
+  // A thread starts on the same share of every loop, which its cache may still hold, and then helps with the others.
+  std::vector<Counter> taken(threads);
   const auto take_ranges = [&] {
     is_in_range = true;
-    for (int64_t range = next++; range < ranges; range = next++) {
-      try {
-        run(tasks * range / ranges, tasks * (range + 1) / ranges);
-      } catch (...) {
-#pragma omp critical
-        if (range < failed_range) {
-          failed_range = range;
-          failure = std::current_exception();
-        }
-      }
+    for (int64_t turn = 0; turn < threads; ++turn) {
+      const int64_t share = (omp_get_thread_num() + turn) % threads;
+      for (int64_t range = 0;
+           (range = ranges * share / threads + taken[share].count++) < ranges * (share + 1) / threads;)
+        run_range(range);
     }
     is_in_range = false;
   };
