@@ -261,13 +261,11 @@ class Driver {
     if (shared_left_) {
       tile.left_stride = depth_ + kRowPadding;
       tile.left = shared_left_.get() + ((batch * rows_ + rows.first) * tile.left_stride + ks.first) * bytes_;
+    } else if (const std::byte* in_place = job_.left.in_place(batch, rows.first, ks.first, lane_)) {
+      tile.left = in_place;
+      tile.left_stride = job_.left.rows.stride();
     } else {
-      if (const std::byte* in_place = job_.left.in_place(batch, rows.first, ks.first, lane_)) {
-        tile.left = in_place;
-        tile.left_stride = job_.left.rows.stride();
-      } else {
-        job_.left.read(batch, rows, ks, lane_, scratch.left.get(), tile.left_stride);
-      }
+      job_.left.read(batch, rows, ks, lane_, scratch.left.get(), tile.left_stride);
       const int64_t next = rows.first + rows.count;
       job_.left.prefetch(batch, {next, std::min(tile_rows_, rows_ - next)}, ks);
     }
