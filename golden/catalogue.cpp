@@ -14,11 +14,12 @@ namespace {
 std::string as_written(std::string_view spelling) {
   std::string written;
   bool is_renaming = false;
-  for (const char c : spelling.substr(spelling.find(' ') + 1)) {
+  const size_t declared = spelling.find(", ->");  // no operand that anyone writes
+  for (const char c : spelling.substr(0, declared).substr(spelling.find(' ') + 1)) {
     is_renaming = c == ':' || (is_renaming && std::string_view("=?,)").find(c) == std::string_view::npos);
     if (!is_renaming) written += c;
   }
-  return written;
+  return declared == std::string_view::npos ? written : written + ")";
 }
 
 std::string escaped(std::string_view text) {

@@ -20,6 +20,12 @@ Error failure(std::string_view verb, const fs::path& path, int code = errno) {
   return bad_input("cannot {} {}: {}", verb, path.string(), std::strerror(code));
 }
 
+void require_content(std::string_view bytes, const fs::path& path) {
+  if (bytes.starts_with("version https://git-lfs")) {
+    throw bad_input("{} is a Git LFS pointer, not the file itself", path.string()).note("fetch it with `git lfs pull`");
+  }
+}
+
 }  // namespace
 
 Bytes MappedFile::slice(uint64_t offset, uint64_t count) const {
@@ -42,9 +48,7 @@ MappedFile map_file(const fs::path& path) {
   close(descriptor);
   if (start == MAP_FAILED) throw failure("map", path, code);
   MappedFile file{path, Bytes(static_cast<std::byte*>(start), [size](std::byte* data) { munmap(data, size); }), size};
-  if (file.text().starts_with("version https://git-lfs")) {
-    throw bad_input("{} is a Git LFS pointer, not the file itself", path.string()).note("fetch it with `git lfs pull`");
-  }
+  require_content(file.text(), path);
   return file;
 }
 
@@ -57,6 +61,7 @@ std::string read_text(const fs::path& path) {
   if (!file) throw failure("read", path);
   std::ostringstream text;
   text << file.rdbuf();
+  require_content(text.view(), path);
   return std::move(text).str();
 }
 

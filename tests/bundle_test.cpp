@@ -83,6 +83,8 @@ TEST_CASE_FIXTURE(Bundles, "what is not an ML program is named") {
   CHECK_HAS(refusal("in"), "neither an .mlpackage nor an .mlmodelc");
   scratch.write("printed.txt", "main[CoreML8](%x: (2, fp32)(Tensor)) {\n  block7() {\n  } -> (%x)\n}\n");
   CHECK_HAS(refusal("printed.txt"), "print(prog)");
+  scratch.write("pipeline.mlpackage" + kSpecification, "version https://git-lfs.github.com/spec/v1\nsize 9\n");
+  CHECK_HAS(refusal("pipeline.mlpackage"), "LFS");
   scratch.write("away.mlpackage/Manifest.json",
                 R"({"rootModelIdentifier": "a", "itemInfoEntries": {"a": {"path": "../../x"}}})");
   CHECK_HAS(refusal("away.mlpackage"), "outside its package");

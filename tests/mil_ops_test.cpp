@@ -145,6 +145,19 @@ TEST_CASE("random ops have their distributions, and follow the seed and the step
   CHECK(fingerprint(twice[2]) != fingerprint(twice[6]));
 }
 
+TEST_CASE("a product's constant may have another type, and exp2 takes integers") {
+  const auto outputs = run(mil("tensor<fp32, [3, 2]> x", R"(
+    tensor<fp32, [2]> left = matmul(x = tensor<fp16, [3]>([1, 0, 1000.5]), y = x);
+    tensor<fp32, [3, 1]> right = linear(x = x, weight = tensor<int32, [1, 2]>([2, -1]), bias = tensor<int32, [1]>([7]));
+    tensor<int32, [3]> powers = exp2(x = tensor<int32, [3]>([-1, 0, 30]));)",
+                               "left, right, powers"),
+                           {{"x", kRows}})
+                           .outputs;
+  CHECK(numbers(outputs[0]) == Numbers{5003.5, 6005});
+  CHECK(numbers(outputs[1]) == Numbers{7, 9, 11});
+  CHECK(numbers(outputs[2]) == Numbers{0, 1, 1 << 30});
+}
+
 TEST_CASE("an LSTM clips its cell state") {
   const auto outputs = run(mil("", R"(
     tensor<fp32, [1, 1]> two = const()[val = tensor<fp32, [1, 1]>([2])];

@@ -56,6 +56,11 @@ Op unary(ScalarOp op, std::string meaning) {
                std::move(meaning));
 }
 
+Value power_of_two(const Call& call) {
+  const Term x = call.term("x");
+  return Term::apply(ScalarOp::Exp2, {is_float(x.dtype()) ? x : x.as(DType::F64)}).as(x.dtype()).tensor();
+}
+
 Value sign(const Call& call) {
   const Term x = call.term("x");
   return select(less(0, x), x.like(1), select(less(x, 0), x.like(-1), abs(x))).tensor();
@@ -118,7 +123,7 @@ std::vector<Op> arithmetic_ops() {
       unary(Trunc, {"relax trunc(x)"}, "x, rounded toward zero"),
       unary(RoundEven, {"mil round(x)"}, "The nearest integer, or the even one at a tie"),
       unary(Exp, "e to the power x"),
-      unary(Exp2, {"mil exp2(x)"}, "2 to the power x"),
+      {{"mil exp2(x)"}, "2 to the power x", power_of_two},
       unary(Sqrt, "The square root of x"),
       unary(Sin, "The sine of x"),
       unary(Cos, "The cosine of x"),

@@ -157,7 +157,7 @@ Value conv_transpose(const Call& call) {
     shape = asked;
   }
   const std::vector<Window> windows = windows_of(call, Shape(shape.begin() + 2, shape.end()), spatial_sizes(given));
-  for (size_t i = 0; i < windows.size() && !call.has("output_shape") && !call.text("pad_type").starts_with("same"); ++i)
+  for (size_t i = 0; i < windows.size() && !call.has("output_shape") && padding_of(call) < Padding::Same; ++i)
     shape[2 + i] += windows[i].reach() - windows[i].stride - windows[i].before - windows[i].after;
 
   note_product(x, given, static_cast<double>(given.count()) / static_cast<double>(shape[1] * element_count(strides)));

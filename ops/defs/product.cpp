@@ -58,19 +58,29 @@ Tensor einsum(const Tensor& a, const Labels& a_labels, const Tensor& b, const La
   return sum_of_products(view(a, a_strides), view(b, b_strides), box.size() - kept, bias, result, precision);
 }
 
+// Integers that meet floats count as floats.
+Tensor like_result(const Call& call, const Tensor& x, DType result) {
+  return x && is_float(result) && !is_float(x.dtype()) ? call.term(x).as(DType::F32).tensor() : x;
+}
+
 Value matmul(const Call& call) {
   const auto operand = [&](const std::string& name) {
     const Tensor& given = call.tensor(name);
     return call.has("transpose_" + name) && call.flag("transpose_" + name) ? transposed_matrices(given) : given;
   };
-  return matrix_product(operand("x"), operand("y"), call.dtype("out_dtype", call.tensor("x").dtype()), call.precision());
+  const DType own = call.tensor("x").dtype();
+  // From ios17, either operand may be a constant of another type.
+  const DType result = call.dtype("out_dtype", own == call.tensor("y").dtype() ? own : call.dtype("declared", own));
+  return matrix_product(like_result(call, operand("x"), result), like_result(call, operand("y"), result), result,
+                        call.precision());
 }
 
 Value linear(const Call& call) {
   const Tensor& x = call.tensor("x");
   const Tensor& weight = call.tensor("weight");
-  return einsum(x, labelled(x.rank(), "k"), weight, labelled(2, "jk"), labelled(x.rank(), "j"), x.dtype(), call.precision(),
-                bias_of(call, weight.size(0)));
+  return einsum(x, labelled(x.rank(), "k"), like_result(call, weight, x.dtype()), labelled(2, "jk"),
+                labelled(x.rank(), "j"), x.dtype(), call.precision(),
+                like_result(call, bias_of(call, weight.size(0)), x.dtype()));
 }
 
 std::vector<TensorType> linear_types(const Call& call, std::string_view name, const Clue& clue) {
@@ -131,7 +141,7 @@ Tensor matrix_product(const Tensor& x, const Tensor& y, DType result, Precision 
 
 std::vector<Op> product_ops() {
   std::vector<Op> ops = {
-      {{"mil matmul(x, y, transpose_x=false, transpose_y=false)", "relax matmul(x1:x, x2:y, out_dtype?)"},
+      {{"mil matmul(x, y, transpose_x=false, transpose_y=false, ->:declared?)", "relax matmul(x1:x, x2:y, out_dtype?)"},
        "The matrix product, with NumPy's rules for vectors and batches",
        matmul},
       {{"mil linear(x, weight, bias?)"}, "x times the transpose of weight, plus bias", linear, 0, linear_types},

@@ -16,6 +16,10 @@ struct Window {
   int64_t places(int64_t extent) const { return floor_div(extent + before + after - reach(), stride) + 1; }
 };
 
+enum class Padding : uint8_t { Valid, Custom, Same, SameLower };
+
+// From the operand `pad_type`.
+Padding padding_of(const Call& call);
 // From the operands `strides`, `dilations`, `pad_type` and `pad`, for spatial axes of these extents.
 std::vector<Window> windows_of(const Call& call, const Shape& extents, const Shape& sizes);
 

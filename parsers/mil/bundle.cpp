@@ -7,6 +7,7 @@
 #include "io/json.h"
 #include "parsers/mil/program_proto.h"
 #include "parsers/nesting.h"
+#include "parsers/paste.h"
 
 namespace assay::mil {
 namespace {
@@ -131,7 +132,7 @@ Bundle read_bundle(const fs::path& folder) {
     if (file.filename() == "model.mil") {
       const std::string inside = file.lexically_relative(folder).remove_filename().generic_string();
       bundle.is_pipeline |= !inside.empty();
-      bundle.stages.push_back({std::move(source), inside});
+      bundle.stages.push_back({unwrap(std::move(source)), inside});
       continue;
     }
     reading_json(file, [&] {

@@ -198,6 +198,9 @@ class Parser {
       if (const auto* label = attribute.arg.value.get<std::string>(); label && attribute.name == "name")
         node.label = *label;
     }
+    // An op that lists the operand `->` is told the declared type of its result.
+    if (const auto dtype = node.results.empty() ? std::nullopt : function_->variables[node.results[0]].type.dtype)
+      attributes.push_back({"->", Arg::literal(std::string(name_of(*dtype)))});
     if (!bind_op(node, "mil", std::move(attributes)))
       return module_.unsupported.push_back({function_->name, node.callee, node.span});
     const size_t blocks = node.kind == Node::Kind::Branch || node.kind == Node::Kind::Loop ? 2 : 0;

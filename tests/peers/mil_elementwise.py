@@ -10,10 +10,16 @@ def wide(x):
     return torch.tensor(np.asarray(x, "float64"))
 
 
-@covers("abs", "atan", "ceil", "cos", "cosh", "erf", "exp", "exp2", "floor", "sign", "sin", "sinh", "square", "tan")
+@covers("atan", "ceil", "cos", "cosh", "erf", "exp", "floor", "sin", "sinh", "tan")
 @covers("tanh", "relu", "relu6", "sigmoid", "softplus", "softsign", "identity")
 def of_any_number(g):
     return g.case(x=g.real(*g.shape(), low=-8, high=8))
+
+
+@covers("abs", "exp2", "sign", "square")
+def of_a_number_or_an_integer(g):
+    x = g.any(*g.shape())
+    return g.case(x=x, expected=torch.exp2(wide(x)).to(torch.tensor(x).dtype) if g.op == "exp2" else None)
 
 
 @covers("acos", "asin", "atanh")

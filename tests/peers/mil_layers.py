@@ -30,6 +30,8 @@ def matmul(g):
     given = g.some(transpose_x=g.flag(), transpose_y=g.flag())
     x = g.real(*g.pick([], [2], [2, 1]), *([k, i] if given.get("transpose_x") else [i, k]))
     y = g.real(*g.pick([], [1], [2]), *([j, k] if given.get("transpose_y") else [k, j]))
+    if g.opset >= 17 and g.flag():  # a constant may have another type
+        return g.case("y", x=x.astype("float16"), y=y, **given)
     return g.case("x y", x=x, y=y, **given)
 
 
