@@ -31,10 +31,14 @@ const Function* find_creator(const Module& module, std::string_view kind) {
   for (const Function& function : module.functions) {
     bool creates = false;
     for_each_node(function.body, [&](const Node& node) {
-      creates |= node.op && node.callee.find(kind) != std::string::npos && node.callee.find("create") != std::string::npos;
+      creates |=
+          node.op && node.callee.find(kind) != std::string::npos && node.callee.find("create") != std::string::npos;
     });
-    const auto is_shape = [&](int id) { return function.variables[id].type.kind == Type::Kind::Shape && function.variables[id].type.dims; };
-    if (creates && std::ranges::all_of(function.body.parameters, is_shape) && missing_callees(module, {&function}).empty())
+    const auto is_shape = [&](int id) {
+      return function.variables[id].type.kind == Type::Kind::Shape && function.variables[id].type.dims;
+    };
+    if (creates && std::ranges::all_of(function.body.parameters, is_shape) &&
+        missing_callees(module, {&function}).empty())
       return &function;
   }
   return nullptr;
@@ -87,7 +91,8 @@ std::vector<int64_t> lengths_of(const PlanStep& step, const std::vector<Value>& 
 void create_states(const Function& entry, std::vector<Value>& arguments, Runtime& runtime, const Context& context) {
   for (size_t i = 0; i < arguments.size(); ++i) {
     const auto* unsupplied = arguments[i].object<KvCache>();
-    const std::string_view kind = unsupplied && unsupplied->length() == 0 ? creator_for(entry, entry.body.parameters[i]) : "";
+    const std::string_view kind =
+        unsupplied && unsupplied->length() == 0 ? creator_for(entry, entry.body.parameters[i]) : "";
     if (const Function* creator = kind.empty() ? nullptr : find_creator(runtime.module, kind))
       arguments[i] = call_creator(*creator, runtime, context);
   }

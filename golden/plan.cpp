@@ -46,7 +46,8 @@ PlanStep read_step(const Json& json, const fs::path& folder, const std::vector<P
     } else if (key == "args" && value.is_object()) {
       for (const auto& [name, argument] : value.items())
         step.arguments[name] = read_argument(argument, folder, earlier);
-    } else if ((key == "sequences" || key == "lengths") && value.is_array() && std::ranges::all_of(value, &Json::is_number_integer)) {
+    } else if ((key == "sequences" || key == "lengths") && value.is_array() &&
+               std::ranges::all_of(value, &Json::is_number_integer)) {
       value.get_to(key == "lengths" ? step.lengths : step.sequences);
     } else {
       throw bad_input("a step has the strings \"name\" and \"func\" and the object \"args\", but no such \"{}\"", key)

@@ -103,7 +103,8 @@ class Synthetic final : public Generator {
   const SimdKernels& simd_ = simd();
 };
 
-// Bit i is set if (i * step + start) mod n is below the number of ones. The step is coprime to n, so the count is exact.
+// Bit i is set if (i * step + start) mod n is below the number of ones. The step is coprime to n, so the count is
+// exact.
 class SyntheticMask final : public Generator {
  public:
   SyntheticMask(const Recipe& recipe, DType dtype)
@@ -158,7 +159,8 @@ Recipe recipe_for(const Demand& demand, int64_t seed, int rank) {
   if (!is_float(dtype)) {
     const bool is_index = use.kind == Use::Kind::Index;
     if (use.kind == Use::Kind::Mask) {
-      std::tie(recipe.distribution, recipe.centre, recipe.spread) = std::tuple(Distribution::Mask, use.bits, use.amount);
+      std::tie(recipe.distribution, recipe.centre, recipe.spread) =
+          std::tuple(Distribution::Mask, use.bits, use.amount);
     } else if (!is_index && (use.kind == Use::Kind::Bits || bits_of(dtype) <= 8)) {
       recipe.distribution = Distribution::Bits;
     } else {

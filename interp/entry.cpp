@@ -11,7 +11,7 @@ namespace {
 
 // Calls `visit(caller, node)` on every direct call that `entries` reach, and returns the functions that they reach.
 std::set<const Function*> for_each_call(const Module& module, std::vector<const Function*> pending,
-                   const std::function<void(const Function&, const Node&)>& visit) {
+                                        const std::function<void(const Function&, const Node&)>& visit) {
   std::set<const Function*> seen;
   for (size_t i = 0; i < pending.size(); ++i) {
     const Function& function = *pending[i];
@@ -19,7 +19,8 @@ std::set<const Function*> for_each_call(const Module& module, std::vector<const 
     for_each_node(function.body, [&](const Node& node) {
       for (const Operand& operand : node.operands) {
         for_each_arg(operand.arg, [&](const Arg& arg) {
-          const Function* named = arg.kind == Arg::Kind::Function ? module.find_function(*arg.value.get<std::string>()) : nullptr;
+          const Function* named =
+              arg.kind == Arg::Kind::Function ? module.find_function(*arg.value.get<std::string>()) : nullptr;
           if (named) pending.push_back(named);
         });
       }
@@ -75,7 +76,8 @@ std::string entry_name(const Module& module, const std::string& name) {
                              : bad_input("{} has no function `{}`", model->name, name);
   const auto is_numbered = [&](const std::string& each) { return each.starts_with(wanted + "@"); };
   if (std::ranges::any_of(functions, is_numbered) || std::ranges::any_of(kernels, is_numbered)) {
-    error = bad_input("several modules of {0} define `{1}`: add --func {1}@N, where N counts the modules", model->name, wanted);
+    error = bad_input("several modules of {0} define `{1}`: add --func {1}@N, where N counts the modules", model->name,
+                      wanted);
   }
   if (!functions.empty()) error.note("its functions are " + listed(functions, 40));
   if (!kernels.empty()) error.note("its kernels are " + listed(kernels, functions.empty() ? 40 : 4));

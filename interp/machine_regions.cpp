@@ -25,7 +25,8 @@ void Machine::leave_region() {
   if (activations_.back().region == &function.body) {
     Value result = packed(std::move(results));
     if (frames_.size() == 1) result = loaded(result);
-    if (result.get<std::shared_ptr<Object>>()) runtime_.constants.settle(result, function.result_type.fixed(), context_);
+    if (result.get<std::shared_ptr<Object>>())
+      runtime_.constants.settle(result, function.result_type.fixed(), context_);
     frame().symbols.learn(function.result_type, result);
     frame().symbols.require(function.result_type, result, "the result of " + function.name);
     activations_.pop_back();

@@ -36,7 +36,8 @@ void name_written(Function& function, Region& region, const Module& module, std:
     if (node.in_place.empty()) continue;
     Arg result{.kind = Arg::Kind::Tuple};
     for (const int64_t index : returned) {
-      if (index < 0 || index >= std::ssize(node.operands)) throw bad_input("there is no operand {}", index).at(node.span);
+      if (index < 0 || index >= std::ssize(node.operands))
+        throw bad_input("there is no operand {}", index).at(node.span);
       result.items.push_back(node.operands[index].arg);
     }
     Node binding{.kind = Node::Kind::Bind,
@@ -64,11 +65,14 @@ bool mark_mutable(Function& function, const Region& region, const Module& module
     });
   };
   for (auto node = region.nodes.rbegin(); node != region.nodes.rend(); ++node) {
-    const bool is_written = std::ranges::any_of(node->results, [&](int id) { return function.variables[id].is_mutable; });
-    const Function* callee = node->kind == Node::Kind::Call && !node->is_indirect ? module.find_function(node->callee) : nullptr;
+    const bool is_written =
+        std::ranges::any_of(node->results, [&](int id) { return function.variables[id].is_mutable; });
+    const Function* callee =
+        node->kind == Node::Kind::Call && !node->is_indirect ? module.find_function(node->callee) : nullptr;
     for (size_t i = 0; i < node->operands.size(); ++i) {
       const bool passes_on = node->kind == Node::Kind::Bind || node->operands[i].name == "ref";
-      const bool callee_writes = callee && i < callee->body.parameters.size() && callee->variables[callee->body.parameters[i]].is_mutable;
+      const bool callee_writes =
+          callee && i < callee->body.parameters.size() && callee->variables[callee->body.parameters[i]].is_mutable;
       if ((is_written && passes_on) || callee_writes || std::ranges::count(node->in_place, static_cast<int64_t>(i)) > 0)
         mark(node->operands[i].arg);
     }

@@ -42,11 +42,14 @@ class Module:
 )py";
 
 const std::string kConfig = "R.shape([4, tokens, 16, 16, 0]), R.shape([0, 1]), 2, 1, 4, ";
-const std::string kOlder = "\"vm.builtin.paged_attention_kv_cache_create_reduced\", " + kConfig + "1, 1, 10000, R.const(0.0), cls.split";
+const std::string kOlder =
+    "\"vm.builtin.paged_attention_kv_cache_create_reduced\", " + kConfig + "1, 1, 10000, R.const(0.0), cls.split";
 const std::string kNewer = "\"vm.builtin.paged_attention_kv_cache_create\", " + kConfig +
-                           "4, R.shape([0]), False, 1, 1, 10000, 0, R.const(0.0), 0, 0, (), (), (), (), (), (), (), (), (), cls.split, 0, 0, 0";
-const std::string kGeneric = "\"mlc.create_paged_kv_cache_generic\", R.str(\"mha\"), R.shape([4, tokens, 16, 16, 0]), R.shape([0, 1]), "
-                             "1, 2, 1, 4, 4, 0, 0, 1, 1, 100, R.str(\"{}\"), 0, 4, 0, R.dtype(\"float32\")";
+                           "4, R.shape([0]), False, 1, 1, 10000, 0, R.const(0.0), 0, 0, (), (), (), (), (), (), (), "
+                           "(), (), cls.split, 0, 0, 0";
+const std::string kGeneric =
+    "\"mlc.create_paged_kv_cache_generic\", R.str(\"mha\"), R.shape([4, tokens, 16, 16, 0]), R.shape([0, 1]), "
+    "1, 2, 1, 4, 4, 0, 0, 1, 1, 100, R.str(\"{}\"), 0, 4, 0, R.dtype(\"float32\")";
 
 // What a cache does to the head `head` of a token at `position`.
 using Rotation = Numbers (*)(Numbers vector, int64_t head, double position);
@@ -116,16 +119,20 @@ TEST_CASE("a paged cache attends over each sequence's history, with the scale of
         auto& tokens = history.at(owners[step][token]);
         tokens.emplace_back(given.begin() + token * 16, given.begin() + (token + 1) * 16);
         const Numbers expected = attended(tokens, scale, rotate);
-        for (int64_t i = 0; i < 2 * kSize; ++i) CHECK(ours[token * 2 * kSize + i] == doctest::Approx(expected[i]).epsilon(1e-5));
+        for (int64_t i = 0; i < 2 * kSize; ++i)
+          CHECK(ours[token * 2 * kSize + i] == doctest::Approx(expected[i]).epsilon(1e-5));
       }
     }
     CHECK(fingerprint(run(model, {{"x", steps[0]}}).outputs.at(0)) == fingerprint(outputs[0]));
   }
 
   scratch.write("plan.json", replaced(read_text(plan), "[2, 1]", "[2, 2]"));
-  CHECK_HAS(failure(replaced(kModel, "CREATE", kNewer), {}, {.plan = plan}), "this has 3 tokens, but the sequences of the step add 4");
-  CHECK_HAS(failure(replaced(kModel, "CREATE", replaced(kOlder, "cls.split", "0")), {{"x", steps[0]}}), "lacks the kernel that rotates");
-  CHECK_HAS(failure(replaced(kModel, "CREATE", "\"vm.builtin.null_value\""), {{"x", steps[0]}}), "the function that creates it must be in the dump");
+  CHECK_HAS(failure(replaced(kModel, "CREATE", kNewer), {}, {.plan = plan}),
+            "this has 3 tokens, but the sequences of the step add 4");
+  CHECK_HAS(failure(replaced(kModel, "CREATE", replaced(kOlder, "cls.split", "0")), {{"x", steps[0]}}),
+            "lacks the kernel that rotates");
+  CHECK_HAS(failure(replaced(kModel, "CREATE", "\"vm.builtin.null_value\""), {{"x", steps[0]}}),
+            "the function that creates it must be in the dump");
 }
 
 TEST_CASE("latent attention over a cache and over new tokens merges into attention over both") {
@@ -149,14 +156,16 @@ def main(first: R.Tensor((2, 4), "float32"), kv: R.Tensor((2, 1, 4), "float32"),
   const Tensors inputs = {{"first", random.tensor({DType::F32, {2, 4}})},
                           {"kv", random.tensor({DType::F32, {2, 1, 4}})},
                           {"q", random.tensor({DType::F32, {2, 2, 4}})}};
-  const Numbers ours = numbers(run(replaced(model, "CREATE", replaced(kGeneric, "tokens", "64")), inputs).outputs.at(0));
+  const Numbers ours =
+      numbers(run(replaced(model, "CREATE", replaced(kGeneric, "tokens", "64")), inputs).outputs.at(0));
   std::vector<Numbers> tokens;
   for (const auto& [name, row] : std::vector<std::pair<std::string, int64_t>>{{"first", 0}, {"kv", 0}, {"kv", 1}}) {
     Numbers& token = tokens.emplace_back(numbers(inputs.at("q").sliced(0, row, 1)));
     const Numbers latent = numbers(inputs.at(name).sliced(0, row, 1));
     for (int copy = 0; copy < 2; ++copy) token.insert(token.end(), latent.begin(), latent.end());
     const Numbers expected = attended(tokens, 0.5, [](Numbers same, int64_t, double) { return same; });
-    for (int64_t i = 0; i < 2 * kSize && name == "kv"; ++i) CHECK(ours[row * 2 * kSize + i] == doctest::Approx(expected[i]).epsilon(1e-5));
+    for (int64_t i = 0; i < 2 * kSize && name == "kv"; ++i)
+      CHECK(ours[row * 2 * kSize + i] == doctest::Approx(expected[i]).epsilon(1e-5));
   }
 }
 

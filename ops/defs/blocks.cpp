@@ -19,7 +19,8 @@ Value pad(const Call& call) {
     if (extent <= (mode == kReflect ? widest : 0))
       throw bad_input("axis {}, of extent {}, is too short to {} by {}", axis, extent, call.text("mode"), widest);
     const int64_t step = mode == kReflect ? -1 : 0;
-    x = concatenate({x.sliced(axis, -step * margins[i], margins[i], step), x, x.sliced(axis, extent - 1 + step, margins[i + 1], step)},
+    x = concatenate({x.sliced(axis, -step * margins[i], margins[i], step), x,
+                     x.sliced(axis, extent - 1 + step, margins[i + 1], step)},
                     axis, false, call.precision());
   }
   return mode == kConstant ? whole : x;

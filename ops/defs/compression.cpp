@@ -35,15 +35,15 @@ class Palette final : public Generator {
   void generate(int64_t first, int64_t count, void* out) const override {
     const int64_t bytes = bytes_for(tables_.storage().dtype(), 1);
     const auto each = bytes == 1   ? look_up_each<1>
-                         : bytes == 2 ? look_up_each<2>
-                         : bytes == 4 ? look_up_each<4>
-                                      : look_up_each<8>;
+                      : bytes == 2 ? look_up_each<2>
+                      : bytes == 4 ? look_up_each<4>
+                                   : look_up_each<8>;
     for (int64_t done = 0, size = 0; done < count; done += size) {
       const int64_t at = first + done;
       size = std::min({count - done, kChunk, groups_.run_from(at)});
       alignas(64) uint8_t scratch[kChunk + 8];
       each(table_at(at), read_codes(at, size, scratch), bits_, at * bits_ % 8,
-              static_cast<std::byte*>(out) + done * bytes, size);
+           static_cast<std::byte*>(out) + done * bytes, size);
     }
   }
 

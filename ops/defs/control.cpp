@@ -57,7 +57,8 @@ Value list_scatter(const Call& call) {
   List list = List::of(call);
   const std::vector<int64_t> indices = call.integers("indices");
   const Tensor& rows = call.tensor("value");
-  if (rows.size(0) != std::ssize(indices)) throw bad_input("there are {} indices for {} values", indices.size(), rows.size(0));
+  if (rows.size(0) != std::ssize(indices))
+    throw bad_input("there are {} indices for {} values", indices.size(), rows.size(0));
   for (int64_t i = 0; i < rows.size(0); ++i) list.write(indices[i], without_axes(rows.sliced(0, i, 1), {0}));
   return std::move(list).value();
 }
@@ -72,7 +73,8 @@ Value list_gather(const Call& call) {
 
 State& state_of(const Call& call) {
   auto* state = call.value("input").object<State>();
-  if (!state) throw bad_input("`input` of {} must be a state, but is {}", call.node().callee, describe(call.value("input")));
+  if (!state)
+    throw bad_input("`input` of {} must be a state, but is {}", call.node().callee, describe(call.value("input")));
   return *state;
 }
 
@@ -95,7 +97,8 @@ Op structure(Node::Kind kind, std::string spelling, std::string meaning) {
 std::vector<Op> control_ops() {
   return {
       structure(Node::Kind::Bind, "mil const(val)", "A literal, or a tensor in the weight file"),
-      structure(Node::Kind::Branch, "mil cond(pred)", "The results of the first block if pred holds, or else of the second"),
+      structure(Node::Kind::Branch, "mil cond(pred)",
+                "The results of the first block if pred holds, or else of the second"),
       structure(Node::Kind::Loop, "mil while_loop(loop_vars)",
                 "Replaces the variables by the results of the second block, for as long as the first gives true"),
       {{"mil make_list(init_length=1, dynamic_length=true, elem_shape?, dtype?)"},
@@ -104,14 +107,20 @@ std::vector<Op> control_ops() {
       {{"mil list_length(ls)"},
        "How many elements a list has",
        [](const Call& call) { return integer_tensor({DType::I32, {}}, {std::ssize(List::of(call).elements)}); }},
-      {{"mil list_write(ls, index, value)"}, "The list with one element replaced; a dynamic one grows", list_write, Op::kCarries},
+      {{"mil list_write(ls, index, value)"},
+       "The list with one element replaced; a dynamic one grows",
+       list_write,
+       Op::kCarries},
       {{"mil list_read(ls, index)"},
        "One element of a list",
        [](const Call& call) { return List::of(call).read(call.integer("index")); },
        Op::kCarries},
       {{"mil list_scatter(ls, indices, value)"}, "list_write for each slice of a tensor", list_scatter, Op::kCarries},
       {{"mil list_gather(ls, indices)"}, "Some elements of a list, stacked", list_gather, Op::kCarries},
-      {{"mil read_state(input)"}, "What a state holds", [](const Call& call) { return state_of(call).tensor; }, Op::kStateful},
+      {{"mil read_state(input)"},
+       "What a state holds",
+       [](const Call& call) { return state_of(call).tensor; },
+       Op::kStateful},
       {{"mil write_state(data, input)"}, "Replaces what a state holds", write_state, Op::kStateful},
   };
 }

@@ -52,7 +52,9 @@ std::vector<Op> creation_ops() {
   return {
       {{"mil fill(shape, value=0.0)", "relax full(shape, fill_value:value, dtype?)"},
        "A tensor of one value",
-       [](const Call& call) { return value_of(call, "value", DType::F32).broadcast_to(call.integers("shape")).tensor(); }},
+       [](const Call& call) {
+         return value_of(call, "value", DType::F32).broadcast_to(call.integers("shape")).tensor();
+       }},
       {{"mil fill_like(ref_tensor, value=0.0)"},
        "A tensor of one value, in the shape of another",
        [](const Call& call) {

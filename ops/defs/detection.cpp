@@ -97,7 +97,8 @@ std::vector<Op> detection_ops() {
   return {
       {{"mil non_maximum_suppression(boxes, scores, iou_threshold, score_threshold?, max_boxes, "
         "per_class_suppression=false)"},
-       "The best boxes that no better one overlaps too much: their coordinates, scores, indices and, before ios17, count",
+       "The best boxes that no better one overlaps too much: their coordinates, scores, indices and, before ios17, "
+       "count",
        non_maximum_suppression},
   };
 }

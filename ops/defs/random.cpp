@@ -9,7 +9,8 @@
 namespace assay {
 namespace {
 
-// Evenly spread between 0 and 1, in float64, and never either. An op with no seed of its own has the run's and its name.
+// Evenly spread between 0 and 1, in float64, and never either. An op with no seed of its own has the run's and its
+// name.
 Term uniform(const Call& call, const Shape& shape, int stream = 0) {
   const int64_t own_seed = call.integer("seed");
   const std::string source = own_seed >= 0 ? fmt::format("{} {}", stream, own_seed)

@@ -17,7 +17,8 @@ Activation activation_of(const Call& call, std::string_view name) {
                                                [](const Term& x) { return x; },
                                                hard,
                                                hard};
-  return functions[choice_of(call, name, {"sigmoid", "tanh", "scaled_tanh", "relu", "linear", "hard_sigmoid", "sigmoid_hard"})];
+  return functions[choice_of(call, name,
+                             {"sigmoid", "tanh", "scaled_tanh", "relu", "linear", "hard_sigmoid", "sigmoid_hard"})];
 }
 
 // bias + x * weight', where x is [..., inputs] and the weight is [outputs, inputs].
@@ -59,7 +60,8 @@ Tensor optional_vector(const Call& call, const std::string& name, int64_t size) 
 }
 
 Cell plain_cell(const Call& call, const std::string& /*suffix*/, int64_t /*hidden*/) {
-  return [activation = activation_of(call, "activation")](const Direction& layer, const Tensor& inputs, const Memory& state) {
+  return [activation = activation_of(call, "activation")](const Direction& layer, const Tensor& inputs,
+                                                          const Memory& state) {
     return Memory{Direction::kept(activation(layer.wide(project(state[0], layer.weight, inputs, layer.precision))))};
   };
 }
@@ -100,21 +102,23 @@ Cell gru_cell(const Call& call, const std::string& /*suffix*/, int64_t hidden) {
     const Term h = layer.wide(state[0]);
     const Term reset = gating(layer.gate(inputs, 0) + share(0, state[0]));
     const Term update = gating(layer.gate(inputs, 2) + share(2, state[0]));
-    const Term candidate =
-        activation(layer.gate(inputs, 1) + (is_after ? reset * share(1, state[0]) : share(1, Direction::kept(reset * h))));
+    const Term candidate = activation(layer.gate(inputs, 1) +
+                                      (is_after ? reset * share(1, state[0]) : share(1, Direction::kept(reset * h))));
     return Memory{Direction::kept((1 - update) * candidate + update * h)};
   };
 }
 
 // [steps + states, batch, hidden]: h after each step, in the order in which they are taken, and then the last state.
-Tensor run_direction(const Call& call, const Kind& kind, const Tensor& x, const std::string& suffix, const Memory& first) {
+Tensor run_direction(const Call& call, const Kind& kind, const Tensor& x, const std::string& suffix,
+                     const Memory& first) {
   const int64_t hidden = first[0].size(1);
   const Precision precision = call.precision();
   const Tensor& on_input = shaped_tensor(call, "weight_ih" + suffix, {kind.gates * hidden, x.size(2)});
   const Tensor& on_hidden = shaped_tensor(call, "weight_hh" + suffix, {kind.gates * hidden, hidden});
   note_use(on_input, {Use::Kind::Weight, static_cast<double>(x.size(2))});
   note_use(on_hidden, {Use::Kind::Weight, static_cast<double>(hidden)});
-  const Tensor bias = optional_vector(call, kind.make_cell == gru_cell ? "input_bias" : "bias" + suffix, kind.gates * hidden);
+  const Tensor bias =
+      optional_vector(call, kind.make_cell == gru_cell ? "input_bias" : "bias" + suffix, kind.gates * hidden);
   // Each step reads the whole weight, so it is decoded and transposed once.
   const Tensor weight = transposed_matrices(call.term(transposed_matrices(on_hidden)).as(DType::F32).tensor());
   const Direction layer{project(x, on_input, bias, precision), weight, hidden, precision};
@@ -145,7 +149,8 @@ Value run_layer(const Call& call, const Kind& kind) {
   for (int64_t direction = 0; direction < directions; ++direction) {
     Memory first;
     for (const std::string& name : kind.states)
-      first.push_back(shaped_tensor(call, name, {x.size(1), directions * hidden}).sliced(1, direction * hidden, hidden));
+      first.push_back(
+          shaped_tensor(call, name, {x.size(1), directions * hidden}).sliced(1, direction * hidden, hidden));
     const Tensor all = run_direction(call, kind, way == kReverse || direction == 1 ? reversed(x) : x,
                                      direction == 1 ? "_back" : "", first);
     const auto result = [&](const Tensor& part) { return call.term(part).as(x.dtype()).tensor(); };
@@ -163,7 +168,8 @@ Value run_layer(const Call& call, const Kind& kind) {
 
 std::vector<Op> recurrent_ops() {
   return {
-      {{"mil rnn(x, initial_h, weight_ih, weight_hh, bias?, direction='forward', output_sequence=false, activation='tanh')"},
+      {{"mil rnn(x, initial_h, weight_ih, weight_hh, bias?, direction='forward', output_sequence=false, "
+        "activation='tanh')"},
        "h = activation(weight_ih * x + weight_hh * h + bias) for each step. Gives the sequence and the last h",
        [](const Call& call) { return run_layer(call, {1, {"initial_h"}, plain_cell}); }},
       {{"mil gru(x, initial_h, weight_ih, weight_hh, bias?, direction='forward', output_sequence=false, "

@@ -105,10 +105,12 @@ Value affine(const Call& call) {
   return sample(call, moved(3), moved(0));
 }
 
-// Where the results of each box lie along the height (0) or the width (1): [boxes, 1, rows, 1] or [boxes, 1, 1, columns].
+// Where the results of each box lie along the height (0) or the width (1): [boxes, 1, rows, 1] or [boxes, 1, 1,
+// columns].
 Term box_positions(const Call& call, const Tensor& boxes, int64_t which, int64_t results) {
-  const size_t mode = choice_of(call, "box_coordinate_mode",
-                                {"CORNERS_HEIGHT_FIRST", "CORNERS_WIDTH_FIRST", "CENTER_SIZE_HEIGHT_FIRST", "CENTER_SIZE_WIDTH_FIRST"});
+  const size_t mode =
+      choice_of(call, "box_coordinate_mode",
+                {"CORNERS_HEIGHT_FIRST", "CORNERS_WIDTH_FIRST", "CENTER_SIZE_HEIGHT_FIRST", "CENTER_SIZE_WIDTH_FIRST"});
   const auto last = static_cast<double>(call.tensor("x").size(2 + which) - 1);
   const double scale = call.real("spatial_scale") * (call.flag("normalized_coordinates") ? last : 1);
   Shape shape = {boxes.size(0), 1, 1, 1};
@@ -157,9 +159,11 @@ Value crop_resize(const Call& call) {
   const int64_t width = call.tensor("roi").size(2) == 5 ? 5 : 4;
   const Tensor roi = reshaped(shaped_tensor(call, "roi", {count, 1, width, 1, 1}), {count, 1, width});
   if (width == 5)
-    return with_axis(crops(call, reshaped(roi.sliced(2, 1, 4), {count, 4}), call.term(roi.sliced(2, 0, 1)).as(DType::I64)), 1);
+    return with_axis(
+        crops(call, reshaped(roi.sliced(2, 1, 4), {count, 4}), call.term(roi.sliced(2, 0, 1)).as(DType::I64)), 1);
   const Term entries = Term::position({count, batch}, 1, precision).broadcast_to({count, batch});
-  return split_axis(crops(call, reshaped(roi.broadcast_to({count, batch, 4}), {count * batch, 4}), entries), 0, {count, batch});
+  return split_axis(crops(call, reshaped(roi.broadcast_to({count, batch, 4}), {count * batch, 4}), entries), 0,
+                    {count, batch});
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "ops/numeric/rounding.h"
+#include "ops/simd/convert.h"
 #include "ops/simd/kernels.h"
 
 namespace assay {
@@ -33,22 +34,6 @@ void with_lane_type(Lane lane, const Visit& visit) {
   if (lane == Lane::Float) visit(float{});
   if (lane == Lane::Double) visit(double{});
   if (lane == Lane::Integer) visit(int64_t{});
-}
-
-// Through memcpy, since a file may be mapped at any alignment.
-template <class From, class To>
-void convert(const void* __restrict from, void* __restrict to, int64_t count) {
-  if constexpr (std::is_same_v<From, To>) {
-    std::memcpy(to, from, count * sizeof(To));
-  } else {
-#pragma omp simd
-    for (int64_t i = 0; i < count; ++i) {
-      From in{};
-      std::memcpy(&in, static_cast<const char*>(from) + i * sizeof in, sizeof in);
-      const auto out = static_cast<To>(+in);
-      std::memcpy(static_cast<char*>(to) + i * sizeof out, &out, sizeof out);
-    }
-  }
 }
 
 // At most kChunk contiguous elements.

@@ -27,9 +27,11 @@ Tensor filled(const TensorType& type, double value, Precision precision) {
 
 Attended attend(const Tensor& q, const Tensor& k, const Tensor& v, double scale, const AttentionMask& mask,
                 Precision precision) {
-  if (q.rank() != 3 || k.rank() != 3 || v.rank() != 3 || k.size(1) < 1 || q.size(1) % k.size(1) != 0 || q.size(2) != k.size(2) ||
-      k.size(0) != v.size(0) || k.size(1) != v.size(1) || !is_float(q.dtype()) || q.dtype() != k.dtype() || q.dtype() != v.dtype()) {
-    throw fault("{} cannot attend to the keys {} and the values {}", to_string(q.type()), to_string(k.type()), to_string(v.type()));
+  if (q.rank() != 3 || k.rank() != 3 || v.rank() != 3 || k.size(1) < 1 || q.size(1) % k.size(1) != 0 ||
+      q.size(2) != k.size(2) || k.size(0) != v.size(0) || k.size(1) != v.size(1) || !is_float(q.dtype()) ||
+      q.dtype() != k.dtype() || q.dtype() != v.dtype()) {
+    throw fault("{} cannot attend to the keys {} and the values {}", to_string(q.type()), to_string(k.type()),
+                to_string(v.type()));
   }
   const int64_t queries = q.size(0);
   const int64_t keys = k.size(0);

@@ -17,7 +17,8 @@ struct Attended {
 
 // q, k and v are (tokens, heads, size). Consecutive query heads share a head of k and v. Scores and weights are kept
 // in float32 or wider, and the result is rounded once.
-Attended attend(const Tensor& q, const Tensor& k, const Tensor& v, double scale, const AttentionMask& mask, Precision precision);
+Attended attend(const Tensor& q, const Tensor& k, const Tensor& v, double scale, const AttentionMask& mask,
+                Precision precision);
 
 // The attention over two sets of keys together.
 Attended merged(const Attended& a, const Attended& b, Precision precision);

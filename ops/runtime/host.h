@@ -11,15 +11,15 @@ struct Closure final : Object {
   std::string description() const override { return "the function " + name; }
 
   std::string name;
-  Value::Tuple captured;              // its last arguments
+  Value::Tuple captured;               // its last arguments
   std::map<std::string, Value> sizes;  // the symbols that had values where it was made
 };
 
 class Host {
  public:
   // Takes a kernel's arguments, with a placeholder at each of `results`, and returns those.
-  using Launcher =
-      std::function<std::vector<Tensor>(std::vector<Value> arguments, const std::vector<size_t>& results, const Context&)>;
+  using Launcher = std::function<std::vector<Tensor>(std::vector<Value> arguments, const std::vector<size_t>& results,
+                                                     const Context&)>;
   using Repeat = std::function<Value(std::vector<Value> operands, Precision precision)>;
 
   virtual ~Host() = default;

@@ -54,7 +54,8 @@ class PagedCache final : public SequenceState {
 
   void append(int64_t layer, Rows which, const Tensor& tokens, const Context& context) {
     for (const Part& part : parts(tokens.size(0))) {
-      const Tensor all = concatenate({rows(part, layer, which, false, tokens), rows_of(tokens, part)}, 0, false, context.precision);
+      const Tensor all =
+          concatenate({rows(part, layer, which, false, tokens), rows_of(tokens, part)}, 0, false, context.precision);
       part.sequence->next[{layer, which}] = context.is_check ? placeholder(all.type()) : dense(all);
     }
   }
@@ -62,7 +63,8 @@ class PagedCache final : public SequenceState {
   AttentionMask mask_of(int64_t layer) {
     if (layer >= std::ssize(settings.slides) || !settings.slides[layer]) return {};
     const auto outgrows = [&](const Part& part) { return part.sequence->length + part.count > settings.window; };
-    if (settings.rotary.mode == Rotary::Mode::InsideAttention || (!settings.states_window && std::ranges::any_of(parts(), outgrows)))
+    if (settings.rotary.mode == Rotary::Mode::InsideAttention ||
+        (!settings.states_window && std::ranges::any_of(parts(), outgrows)))
       throw bad_input("assay cannot run this sliding layer: releases of TVM disagree on what it sees");
     return {.window = settings.window};
   }
@@ -168,7 +170,8 @@ Value fused_attention(const Call& call) {
       {qkv, tuple_of(held)}, [=, context = call.context()](std::vector<Value> operands, Precision precision) {
         // A kernel has no precision between its own and float64.
         const Context rotating = context.in(precision == Precision::F64 ? precision : Precision::Declared);
-        return batch.run(split_and_rotate(settings, *operands[0].get<Tensor>(), positions, rotating), tensors_in(operands[1]), precision)[0];
+        return batch.run(split_and_rotate(settings, *operands[0].get<Tensor>(), positions, rotating),
+                         tensors_in(operands[1]), precision)[0];
       });
   return batch.run(own, held, call.precision())[0];
 }
@@ -250,19 +253,22 @@ Value attention_2023(const Call& call) {
   const Batch batch{cache.parts(q.size(0)), 1 / std::sqrt(static_cast<double>(q.size(2)))};
   const Rotary rotary{.width = q.size(2), .theta = call.real("theta")};
   const Tensors held = held_rows(cache, cache.layer_in(call), true, q, q);
-  return repeatably(call, {call.value("q"), tuple_of(held)},
-                    [=, positions = cache.positions(), flat = q.shape()](std::vector<Value> operands, Precision precision) {
-                      const Tensor& given = *operands[0].get<Tensor>();
-                      Tensor queries = reshaped(given, flat);
-                      Tensors rows = tensors_in(operands[1]);
-                      if (rotates) queries = rotated(rotary, queries, positions, precision);
-                      for (size_t i = 0; rotates && i < rows.size(); i += 2)
-                        rows[i] = rotated(rotary, rows[i], positions_from(0, rows[i].size(0)), precision);
-                      return reshaped(*batch.run({queries}, rows, precision)[0].get<Tensor>(), given.shape());
-                    });
+  return repeatably(
+      call, {call.value("q"), tuple_of(held)},
+      [=, positions = cache.positions(), flat = q.shape()](std::vector<Value> operands, Precision precision) {
+        const Tensor& given = *operands[0].get<Tensor>();
+        Tensor queries = reshaped(given, flat);
+        Tensors rows = tensors_in(operands[1]);
+        if (rotates) queries = rotated(rotary, queries, positions, precision);
+        for (size_t i = 0; rotates && i < rows.size(); i += 2)
+          rows[i] = rotated(rotary, rows[i], positions_from(0, rows[i].size(0)), precision);
+        return reshaped(*batch.run({queries}, rows, precision)[0].get<Tensor>(), given.shape());
+      });
 }
 
-Value create(PagedSettings settings) { return std::shared_ptr<Object>(std::make_shared<PagedCache>(std::move(settings))); }
+Value create(PagedSettings settings) {
+  return std::shared_ptr<Object>(std::make_shared<PagedCache>(std::move(settings)));
+}
 
 // Until March 2024 the names began with `paged_`.
 Op builtin(const std::string& ending, std::string meaning, Value (*run)(const Call&), bool had_old_name = false) {
@@ -285,23 +291,26 @@ std::vector<Op> paged_cache_ops() {
        [](const Call& call) { return create(read_generic_settings(call)); },
        Op::kStateful},
       builtin("attention_with_fused_qkv(paged, layer, scale, qkv, out?)",
-              "Splits and rotates q, k and v, appends k and v, and attends causally over each sequence", fused_attention, true),
+              "Splits and rotates q, k and v, appends k and v, and attends causally over each sequence",
+              fused_attention, true),
       builtin("attention_with_shared_kv(paged, layer, scale, q, k, v, out?)",
               "Attends causally over another layer's rows and these, and appends nothing", shared_attention),
       builtin("self_attention(paged, layer, scale, q, k, v, out?, out2?)",
               "Attends causally over the new tokens alone, and gives the log-sums too", self_attention),
-      builtin("cross_attention(paged, layer, scale, q, out?, out2?)", "Attends over the cache alone, and gives the log-sums too",
-              cross_attention),
+      builtin("cross_attention(paged, layer, scale, q, out?, out2?)",
+              "Attends over the cache alone, and gives the log-sums too", cross_attention),
       builtin("append_mla_kv(paged, layer, kv)", "Appends the rows of latent attention", append_latent),
       builtin("merge_attn_output_inplace(paged, ref, ref2, other, other_sums)",
               "The attention over two sets of keys, from that over each", merge_attention),
-      builtin("get_query_positions(paged)", "The position of each new token in its sequence",
-              [](const Call& call) { return Value(cache_in(call).positions()); }, true),
+      builtin(
+          "get_query_positions(paged)", "The position of each new token in its sequence",
+          [](const Call& call) { return Value(cache_in(call).positions()); }, true),
       {{"packed vm.builtin.paged_attention_kv_cache_append(paged, kernel, k, v, layer)"},
        "Appends k and v, as in autumn 2023",
        append_2023,
        Op::kStateful},
-      {{"packed vm.builtin.paged_attention_kv_cache_attention(paged, kernel, q, layer, rotates=false, rotary_scale=1, theta=1e4, out?)"},
+      {{"packed vm.builtin.paged_attention_kv_cache_attention(paged, kernel, q, layer, rotates=false, rotary_scale=1, "
+        "theta=1e4, out?)"},
        "Rotates and attends causally over what was appended, as in autumn 2023",
        attention_2023,
        Op::kStateful},

@@ -17,7 +17,9 @@ class Arguments {
 
   const Value::Tuple& all() const { return all_; }
   const Value& at(size_t i) const { return i < all_.size() ? all_[i] : throw unknown(); }
-  const Shape& shape(size_t i) const { return at(i).get<ShapeValue>() ? at(i).get<ShapeValue>()->sizes : throw unknown(); }
+  const Shape& shape(size_t i) const {
+    return at(i).get<ShapeValue>() ? at(i).get<ShapeValue>()->sizes : throw unknown();
+  }
   int64_t integer(size_t i) const { return at(i).get<int64_t>() ? *at(i).get<int64_t>() : throw unknown(); }
   double real(size_t i) const { return at(i).get<double>() ? *at(i).get<double>() : static_cast<double>(integer(i)); }
   Error unknown() const { return bad_input("assay does not know this form of {}", call_.node().callee); }
@@ -43,7 +45,8 @@ bool splits_and_rotates(const Kernel& kernel) {
   const auto has_rank = [&](size_t i, size_t rank) {
     return kernel.parameters[i].is_buffer && kernel.buffers[kernel.parameters[i].id].shape.size() == rank;
   };
-  return kernel.parameters.size() == 6 && has_rank(0, 3) && has_rank(1, 1) && has_rank(2, 3) && has_rank(3, 3) && has_rank(4, 3);
+  return kernel.parameters.size() == 6 && has_rank(0, 3) && has_rank(1, 1) && has_rank(2, 3) && has_rank(3, 3) &&
+         has_rank(4, 3);
 }
 
 // The attention kernels always rotate a whole head in two halves. The other kernel may stand in if it does the same,
@@ -84,8 +87,10 @@ void read_config(PagedSettings& settings, const Shape& config) {
   settings.supports_windows = config.size() >= 5 && config[4] != 0;
   settings.states_window = config.size() >= 6;
   if (settings.states_window) settings.window = config[5];
-  if (settings.kv_heads < 1 || settings.query_heads < 1 || settings.query_heads % settings.kv_heads != 0 || settings.key_size < 1 || settings.value_size < 1 || settings.window < 1) {
-    throw fault("no cache has {} query heads and {} KV heads of size {}, and a window of {}", settings.query_heads, settings.kv_heads, settings.key_size, settings.window);
+  if (settings.kv_heads < 1 || settings.query_heads < 1 || settings.query_heads % settings.kv_heads != 0 ||
+      settings.key_size < 1 || settings.value_size < 1 || settings.window < 1) {
+    throw fault("no cache has {} query heads and {} KV heads of size {}, and a window of {}", settings.query_heads,
+                settings.kv_heads, settings.key_size, settings.window);
   }
   element_count({settings.query_heads, settings.key_size});
 }
@@ -125,7 +130,10 @@ PagedSettings read_generic_settings(const Call& call) {
                          .kv_heads = arguments.integer(5),
                          .key_size = arguments.integer(6),
                          .value_size = arguments.integer(7),
-                         .rotary = {.mode = arguments.mode(10), .width = arguments.integer(15), .scale = arguments.real(11), .theta = arguments.real(12)}};
+                         .rotary = {.mode = arguments.mode(10),
+                                    .width = arguments.integer(15),
+                                    .scale = arguments.real(11),
+                                    .theta = arguments.real(12)}};
   for (size_t i = 0; arguments.at(0).tuple() && i < arguments.at(0).tuple()->size(); ++i) {
     const auto* kind = (*arguments.at(0).tuple())[i].get<std::string>();
     settings.slides.push_back(kind && *kind == "mha_sliding");
@@ -145,16 +153,18 @@ Tensor rotated(const Rotary& rotary, const Tensor& x, const Tensor& positions, P
   const int64_t half = rotary.width / 2;
   if (half < 1 || half * 2 != rotary.width || rotary.width > x.size(2))
     throw fault("cannot rotate {} elements of a head of {}", rotary.width, x.size(2));
-  const Term exponent = Term::position({1, 1, half}, 2, precision).as(DType::F32) * 2 / static_cast<double>(rotary.width);
+  const Term exponent =
+      Term::position({1, 1, half}, 2, precision).as(DType::F32) * 2 / static_cast<double>(rotary.width);
   const Term position = Term(reshaped(positions, {x.size(0), 1, 1}), precision).as(DType::F32);
   const Term angle = position * rotary.scale / Term::apply(ScalarOp::Pow, {exponent.like(rotary.theta), exponent});
   const Term cosine = Term::apply(ScalarOp::Cos, {angle}).as(DType::F64);
   const Term sine = Term::apply(ScalarOp::Sin, {angle}).as(DType::F64);
   const Term low = Term(x.sliced(2, 0, half), precision).as(DType::F64);
   const Term high = Term(x.sliced(2, half, half), precision).as(DType::F64);
-  return concatenate({(low * cosine - high * sine).as(x.dtype()).tensor(), (high * cosine + low * sine).as(x.dtype()).tensor(),
-                      x.sliced(2, rotary.width, x.size(2) - rotary.width)},
-                     2, false, precision);
+  return concatenate(
+      {(low * cosine - high * sine).as(x.dtype()).tensor(), (high * cosine + low * sine).as(x.dtype()).tensor(),
+       x.sliced(2, rotary.width, x.size(2) - rotary.width)},
+      2, false, precision);
 }
 
 std::vector<Tensor> split_and_rotate(const PagedSettings& settings, const Tensor& qkv, const Tensor& positions,

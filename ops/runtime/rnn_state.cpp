@@ -19,7 +19,8 @@ class RnnState final : public SequenceState {
     const auto key = key_in(call);
     std::vector<Tensor> rows;
     for (const Part& part : parts()) {
-      const ByLayer& from = slots_ == 1 && part.sequence->next.contains(key) ? part.sequence->next : part.sequence->held;
+      const ByLayer& from =
+          slots_ == 1 && part.sequence->next.contains(key) ? part.sequence->next : part.sequence->held;
       if (!from.contains(key) && part.sequence->length > 0)
         throw fault("the last call did not set state {} of layer {}", key.second, key.first);
       rows.push_back(from.contains(key) ? from.at(key) : reshaped(initial_[key.second], type_of(key.second, 1).shape));
@@ -33,7 +34,8 @@ class RnnState final : public SequenceState {
     const Tensor& rows = call.tensor("x");
     const TensorType wanted = type_of(key.second, std::ssize(parts()));
     if (rows.type() != wanted)
-      throw fault("state {} of this batch is {}, but is set to {}", key.second, to_string(wanted), to_string(rows.type()));
+      throw fault("state {} of this batch is {}, but is set to {}", key.second, to_string(wanted),
+                  to_string(rows.type()));
     mark_read(rows);
     if (!call.context().is_check) rows.storage().force();
     for (int64_t i = 0; i < rows.size(0); ++i) parts()[i].sequence->next[key] = rows.sliced(0, i, 1);

@@ -43,7 +43,8 @@ void SequenceState::begin_forward(const std::vector<int64_t>& ids, const std::ve
   is_used_ = false;
   for (size_t i = 0; i < ids.size(); ++i) {
     Sequence* sequence = &at(ids[i]);
-    if (std::ranges::count(parts_, sequence, &Part::sequence) > 0) throw bad_input("sequence {} is in the batch twice", ids[i]);
+    if (std::ranges::count(parts_, sequence, &Part::sequence) > 0)
+      throw bad_input("sequence {} is in the batch twice", ids[i]);
     if (lengths[i] < 1 || lengths[i] > kMaxElements) throw bad_input("a sequence cannot add {} tokens", lengths[i]);
     sequence->next.clear();
     parts_.push_back({sequence, i == 0 ? 0 : parts_.back().first + parts_.back().count, lengths[i]});
@@ -110,12 +111,15 @@ std::vector<Op> sequence_ops() {
               [](State state, const Call& call) { state.add(call.integer("id"), {}); }),
       builtin("remove_sequence(state, id)", "Removes a sequence",
               [](State state, const Call& call) { state.remove(call.integer("id")); }),
-      builtin("fork_sequence(state, id, child, position=-1)", "Copies a sequence, or its tokens before a position", fork),
+      builtin("fork_sequence(state, id, child, position=-1)", "Copies a sequence, or its tokens before a position",
+              fork),
       builtin("popn(state, id, count)", "Takes back the last tokens of a sequence",
               [](State state, const Call& call) { state.pop(call.integer("id"), call.integer("count")); }),
-      builtin("begin_forward(state, ids, lengths)", "Says how many tokens each sequence adds in the next call",
-              [](State state, const Call& call) { state.begin_forward(call.integers("ids"), call.integers("lengths")); }),
-      builtin("end_forward(state)", "Keeps what that call added", [](State state, const Call&) { state.end_forward(); }),
+      builtin(
+          "begin_forward(state, ids, lengths)", "Says how many tokens each sequence adds in the next call",
+          [](State state, const Call& call) { state.begin_forward(call.integers("ids"), call.integers("lengths")); }),
+      builtin("end_forward(state)", "Keeps what that call added",
+              [](State state, const Call&) { state.end_forward(); }),
   };
 }
 

@@ -66,7 +66,8 @@ std::string context_of(const Call& call) {
 
 Value allocate_heap(const Call& call) {
   const int64_t size = call.integer("size");
-  if (size < 0 || size > kMostSlots) throw bad_input("a shape heap of {} slots is past the limit of {}", size, kMostSlots);
+  if (size < 0 || size > kMostSlots)
+    throw bad_input("a shape heap of {} slots is past the limit of {}", size, kMostSlots);
   return made_mutable(tensor_of({DType::I64, {size}}, std::vector<Scalar>(size)));
 }
 
@@ -101,14 +102,15 @@ bool has_rank(const Call& call, const Shape& shape) {
 }
 
 Op check(const std::string& kind, const std::string& operands, bool (*holds)(const Value&, const Call&)) {
-  return {{fmt::format("packed vm.builtin.check_{}_info(ref, {}rest...)", kind, operands)},
-          fmt::format("A fault unless its operand is such a {}", kind),
-          [kind, holds](const Call& call) {
-            if (!holds(call.value("ref"), call))
-              throw fault("{} is not the {} that is expected", describe(call.value("ref")), kind).note(context_of(call));
-            return Value::Tuple();
-          },
-          Op::kStateful};
+  return {
+      {fmt::format("packed vm.builtin.check_{}_info(ref, {}rest...)", kind, operands)},
+      fmt::format("A fault unless its operand is such a {}", kind),
+      [kind, holds](const Call& call) {
+        if (!holds(call.value("ref"), call))
+          throw fault("{} is not the {} that is expected", describe(call.value("ref")), kind).note(context_of(call));
+        return Value::Tuple();
+      },
+      Op::kStateful};
 }
 
 bool is_such_a_tensor(const Value& value, const Call& call) {
@@ -131,7 +133,10 @@ std::vector<Op> shape_heap_ops() {
        "Checks a scalar, or stores it in the heap",
        match_scalar,
        Op::kStateful},
-      {{"packed vm.builtin.make_shape(heap, rank, rest...)"}, "A shape of numbers and slots of the heap", make_shape, Op::kStateful},
+      {{"packed vm.builtin.make_shape(heap, rank, rest...)"},
+       "A shape of numbers and slots of the heap",
+       make_shape,
+       Op::kStateful},
       {{"packed vm.builtin.make_prim_value(heap, code, number)"},
        "A number, or a slot of the heap",
        [](const Call& call) { return Slots(call).make(call.integer("code"), call.integer("number")); },

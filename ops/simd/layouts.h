@@ -1,6 +1,7 @@
 // Loops that change how elements are stored: widening, transposing and decoding.
 #pragma once
 
+#include "ops/simd/convert.h"
 #include "ops/simd/packets.h"
 
 namespace assay::ASSAY_ISA {
@@ -30,26 +31,12 @@ inline void narrow_half(const float* values, void* out, int64_t count) {
   for (int64_t j = i; j < count; ++j) std::memcpy(bytes + 2 * j, tail + (j - i), 2);
 }
 
-// Through memcpy, since a file may be mapped at any alignment.
-template <class From, class To>
-inline void convert_each(const void* __restrict from, void* __restrict to, int64_t count) {
-#pragma omp simd
-  for (int64_t i = 0; i < count; ++i) {
-    From in{};
-    std::memcpy(&in, static_cast<const char*>(from) + i * sizeof in, sizeof in);
-    const auto out = static_cast<To>(+in);
-    std::memcpy(static_cast<char*>(to) + i * sizeof out, &out, sizeof out);
-  }
-}
-
-inline void widen_float(const void* floats, double* out, int64_t count) {
-  convert_each<float, double>(floats, out, count);
-}
+inline void widen_float(const void* floats, double* out, int64_t count) { convert<float, double>(floats, out, count); }
 inline void narrow_double(const double* values, void* out, int64_t count) {
-  convert_each<double, float>(values, out, count);
+  convert<double, float>(values, out, count);
 }
 inline void widen_bytes(const void* bytes, bool is_signed, float* out, int64_t count) {
-  is_signed ? convert_each<int8_t, float>(bytes, out, count) : convert_each<uint8_t, float>(bytes, out, count);
+  is_signed ? convert<int8_t, float>(bytes, out, count) : convert<uint8_t, float>(bytes, out, count);
 }
 
 inline void transpose_words(const void* in, int64_t in_stride, void* out, int64_t out_stride, int64_t rows,

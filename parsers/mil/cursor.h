@@ -27,7 +27,9 @@ class Cursor {
     if (!accept(mark)) throw unexpected(fmt::format("`{}`", mark));
   }
 
-  Span word(std::string_view what = "a name") { return run(what, [](char c) { return is_name_character(c) || c == '@'; }); }
+  Span word(std::string_view what = "a name") {
+    return run(what, [](char c) { return is_name_character(c) || c == '@'; });
+  }
 
   Span number() {
     return run("a value", [](char c) { return is_name_character(c) || c == '.' || c == '+' || c == '-'; });

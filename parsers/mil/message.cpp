@@ -9,7 +9,8 @@ namespace assay::mil {
 Message::Message(std::string_view bytes) {
   using Wire = protozero::pbf_wire_type;
   for (protozero::pbf_reader reader(bytes.data(), bytes.size()); reader.next();) {
-    Field& field = fields_.emplace_back(Field{.number = reader.tag(), .has_bytes = reader.wire_type() == Wire::length_delimited});
+    Field& field =
+        fields_.emplace_back(Field{.number = reader.tag(), .has_bytes = reader.wire_type() == Wire::length_delimited});
     if (field.has_bytes) {
       const protozero::data_view view = reader.get_view();
       field.bytes = {view.data(), view.size()};
@@ -49,7 +50,8 @@ std::vector<uint64_t> Message::scalars(uint32_t number, size_t width) const {
     const char* const end = field.bytes.data() + field.bytes.size();
     for (const char* at = field.bytes.data(); at != end; at += width) {
       if (static_cast<size_t>(end - at) < width) throw protozero::end_of_buffer_exception();
-      width == 0 ? found.push_back(protozero::decode_varint(&at, end)) : void(std::memcpy(&found.emplace_back(), at, width));
+      width == 0 ? found.push_back(protozero::decode_varint(&at, end))
+                 : void(std::memcpy(&found.emplace_back(), at, width));
     }
   }
   return found;

@@ -1,8 +1,8 @@
 #include "parsers/tvm/outline.h"
 
 #include <algorithm>
-#include <utility>
 #include <set>
+#include <utility>
 
 #include "parsers/nesting.h"
 #include "parsers/tvm/lexer.h"
@@ -170,7 +170,8 @@ class Outliner {
     std::set<std::string_view> words = sizes_.empty() ? std::set<std::string_view>() : words_in(definition);
     for (const PyStatement& parameter : definition.parameters) words.erase(parameter.target.text);
     for (const PyStatement& size : std::exchange(definition.type_parameters, {})) {
-      declarations.push_back(declaration(size.target, size.annotation ? std::string(size.annotation.builtin()) : "int64"));
+      declarations.push_back(
+          declaration(size.target, size.annotation ? std::string(size.annotation.builtin()) : "int64"));
       words.erase(size.target.text);
     }
     for (PyStatement& statement : definition.body) {

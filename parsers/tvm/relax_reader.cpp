@@ -69,8 +69,7 @@ void FunctionReader::read_statement(const PyStatement& statement, Region& region
       if (value.builtin() != "dataflow") throw bad_input("expected R.dataflow()").at(value.span);
       return read_statements(statement.body, region);
     case Kind::If: return read_branch(statement, region);
-    case Kind::Return:
-      return region.results.push_back(value ? read_arg(value, region) : Arg{.kind = Arg::Kind::Tuple});
+    case Kind::Return: return region.results.push_back(value ? read_arg(value, region) : Arg{.kind = Arg::Kind::Tuple});
     case Kind::Def: return read_nested(statement, region);
     default: throw bad_input("a Relax function cannot hold this statement").at(statement.span);
   }
@@ -103,7 +102,8 @@ void FunctionReader::read_branch(const PyStatement& statement, Region& region) {
 void FunctionReader::read_nested(const PyStatement& definition, Region& region) {
   std::string name = fmt::format("{}.{}", function_.name, definition.target.text);
   while (module_.find_function(name)) name += "_";
-  Function& nested = module_.functions.emplace_back(Function{.name = name, .dialect = "relax", .span = definition.target.span});
+  Function& nested =
+      module_.functions.emplace_back(Function{.name = name, .dialect = "relax", .span = definition.target.span});
   FunctionReader reader(nested, scope_, module_);
   reader.is_nested_ = true;
   Arg closure{.kind = Arg::Kind::Function, .value = name};
@@ -120,7 +120,8 @@ void FunctionReader::read_nested(const PyStatement& definition, Region& region) 
   });
   for_each_py(definition, [&](const Py& py) {
     const auto* size = py.kind == Py::Kind::Name && !variable_named(py) ? scalars_.names.find(py.text) : nullptr;
-    if (size && !reader.scalars_.names.find(py.text)) reader.scalars_.declare(py.text, function_.symbols[size->id].dtype);
+    if (size && !reader.scalars_.names.find(py.text))
+      reader.scalars_.declare(py.text, function_.symbols[size->id].dtype);
   });
   reader.read(definition);
   region.nodes.push_back({.kind = Node::Kind::Bind,
@@ -129,7 +130,8 @@ void FunctionReader::read_nested(const PyStatement& definition, Region& region) 
                           .span = definition.span});
 }
 
-void FunctionReader::read_binding(const Py& target, const Py& annotation, const Py& value, const Span& span, Region& region) {
+void FunctionReader::read_binding(const Py& target, const Py& annotation, const Py& value, const Span& span,
+                                  Region& region) {
   if (!value) throw bad_input("expected `=`").at(span);
   Node node{.kind = Node::Kind::Bind, .span = target && annotation ? value.span : span};
   Type type = read_type(annotation);

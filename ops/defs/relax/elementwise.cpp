@@ -90,7 +90,9 @@ std::vector<Op> relax_elementwise_ops() {
        "x * y + z",
        [](const Call& call) {
          const DType dtype = call.tensor("x").dtype();
-         const auto exact = [&](std::string_view name) { return call.term(name).as(is_float(dtype) ? DType::F64 : dtype); };
+         const auto exact = [&](std::string_view name) {
+           return call.term(name).as(is_float(dtype) ? DType::F64 : dtype);
+         };
          return (exact("x") * exact("y") + exact("z")).as(dtype).tensor();
        }},
       {{"relax nn.dropout(data:x, rate?)"},

@@ -197,7 +197,8 @@ Value suppress_by_class(const Call& call) {
     // The declared type has room for every box. TVM's lowering cuts off the rows of zeros after the last.
     const int64_t total = std::ssize(indices) / 3;
     indices.resize(3 * scores.count());
-    return Value::Tuple{integer_tensor({DType::I64, {scores.count(), 3}}, indices), integer_tensor({DType::I64, {1}}, {total})};
+    return Value::Tuple{integer_tensor({DType::I64, {scores.count(), 3}}, indices),
+                        integer_tensor({DType::I64, {1}}, {total})};
   }
   const Tensor places = integer_tensor({DType::I64, {scores.size(0), slots, 3}}, indices);
   const Tensor kept = integer_tensor({DType::I64, {scores.size(0)}}, counts);
