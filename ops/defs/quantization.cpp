@@ -85,7 +85,7 @@ class Dequantized final : public Generator {
 double typical_size(DType dtype) { return is_float(dtype) ? 1 : std::ldexp(0.4, bits_of(dtype)); }
 
 // `scale` and `offset`, which may be null, broadcast to a count of blocks for each axis.
-Tensor dequantized(const Call& call, const Tensor& data, Tensor scale, Tensor offset) {
+Tensor dequantized(const Call& call, const Tensor& data, const Tensor& scale, Tensor offset) {
   if (!offset) offset = integer_tensor({DType::I32, {}}, {0});
   const Shape counts = broadcast_shapes(broadcast_shapes(scale.shape(), offset.shape()), Shape(data.rank(), 1));
   if (!is_float(scale.dtype()) || !std::ranges::equal(data.shape(), counts, [](int64_t size, int64_t count) {

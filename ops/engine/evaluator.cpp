@@ -89,7 +89,8 @@ void Evaluator::evaluate(const Patch& patch) {
       case Kind::Constant: break;
       case Kind::Index: fill_index(step.layout, patch, reinterpret_cast<int64_t*>(values(i))); break;
       case Kind::Load:
-        if ((places_[i] = in_place(i, patch)) != nullptr) break;
+        places_[i] = in_place(i, patch);
+        if (places_[i]) break;
         places_[i] = values(i);
         step.args.empty() ? load(step, patch, values(i)) : gather(step, patch, values(i));
         break;

@@ -179,6 +179,8 @@ def layer_norm(g):
     last = list(range(-len(moved), 0))
     sizes = [x.shape[axis] for axis in moved]
     given, gain, bias, epsilon = affine_operands(g, *sizes)
+    if "beta" in given:  # coremltools throws on a beta without a gamma
+        given.setdefault("gamma", np.ones(sizes, g.dtype))
     expected = F.layer_norm(wide(x).movedim(moved, last), sizes, gain, bias, epsilon).movedim(last, moved)
     return g.case(x=x, axes=moved, **given, expected=expected)
 

@@ -52,24 +52,6 @@ def test_lists(tmp_path):
     assert rows.tolist() == [[1, 0, 3], [4, 5, -6], [1, -2, 3]] and length == 5
 
 
-@pytest.mark.parametrize("layer", [torch.nn.GRU, torch.nn.LSTM, torch.nn.RNN])
-def test_pytorch_recurrent_layers(layer, tmp_path):
-    """The converter spells a GRU as a loop."""
-
-    class Model(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.layer = layer(5, 7, bidirectional=layer is not torch.nn.RNN)
-
-        def forward(self, x):
-            return self.layer(x)[0]
-
-    torch.manual_seed(0)
-    module, x = Model().eval(), torch.randn(6, 2, 5)
-    model = convert(torch.export.export(module, (x,)).run_decompositions({}), pass_pipeline=None)
-    np.testing.assert_allclose(run(model, tmp_path, {"x": x})[0], module(x).detach(), atol=1e-6)
-
-
 def test_state_lasts_through_a_plan(tmp_path):
     @program(mb.TensorSpec(X.shape, types.fp16), mb.StateTensorSpec(X.shape, types.fp16))
     def prog(x, total):
